@@ -1,0 +1,2 @@
+/* The earlier name of nnfw_experimental.h. */
+#include "nnfw_experimental.h"

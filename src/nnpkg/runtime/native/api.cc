@@ -1,0 +1,154 @@
+// The bridge object and its C interface.
+#include <algorithm>
+
+#include "bridge.h"
+
+namespace nnpkg {
+
+engine::IntArray *NewArray(const std::vector<int> &values) {
+  auto *array = static_cast<engine::IntArray *>(std::malloc(sizeof(int) * (values.size() + 1)));
+  array->size = static_cast<int>(values.size());
+  std::copy(values.begin(), values.end(), array->begin());
+  return array;
+}
+
+std::string Format(const Dims &dims) {
+  std::string text;
+  for (int32_t size : dims) text += (text.empty() ? "" : ", ") + std::to_string(size);
+  return "[" + text + "]";
+}
+
+Bridge::~Bridge() {
+  for (auto &step : steps)
+    if (step->op->destroy)
+      step->Call([](nnpkg_node *node) -> nnpkg_status {
+        Step::Of(node).op->destroy(node);
+        return NNPKG_OK;
+      });
+}
+
+void Bridge::Release() {
+  if (--references == 0) delete this;
+}
+
+void Bridge::Fail(int step, std::string message) {
+  if (failed) return;  // The first message is the nearest to the cause.
+  failed = true;
+  failed_step = step;
+  failure = std::move(message);
+}
+
+engine::Status Bridge::Report(engine::Context *context) const {
+  context->report(context, "%s: %s", failed_step < 0 ? "nnpkg" : steps[failed_step]->label.c_str(),
+                  failure.c_str());
+  return engine::kError;
+}
+
+}  // namespace nnpkg
+
+using nnpkg::Bridge;
+
+Bridge *nnb_create(nnb_callback callback, int32_t *done, int32_t threads) {
+  auto *bridge = new Bridge;
+  bridge->delegate.data = bridge;
+  bridge->delegate.prepare = nnpkg::Claim;
+  // Without it the engine prepares the graph first, and stops at the unresolved op.
+  bridge->delegate.flags = engine::kAllowDynamicTensors;
+  bridge->callback = callback;
+  bridge->done = done;
+  bridge->threads = threads;
+  return bridge;
+}
+
+void nnb_release(Bridge *bridge) {
+  bridge->callback = nullptr;
+  nnb_observe(bridge, 0, nullptr, -1);
+  bridge->Release();
+}
+
+void nnb_add_subgraph(Bridge *bridge, int32_t offered, int32_t num_tensors,
+                      const nnb_landmark *landmarks, int32_t num_landmarks) {
+  nnpkg::Subgraph &subgraph = bridge->subgraphs.emplace_back();
+  subgraph.offered = offered;
+  subgraph.num_tensors = num_tensors;
+  for (int32_t i = 0; i < num_landmarks; ++i)
+    subgraph.landmarks.push_back({landmarks[i].name, landmarks[i].index, landmarks[i].dtype});
+}
+
+nnpkg_node *nnb_add_step(Bridge *bridge, const nnb_step *spec) {
+  nnpkg::Step &step = *bridge->steps.emplace_back(new nnpkg::Step);
+  bridge->subgraphs[spec->subgraph].steps.push_back(&step);
+  step.bridge = bridge;
+  step.id = static_cast<int>(bridge->steps.size()) - 1;
+  step.op = spec->op ? spec->op : spec->eval ? &nnpkg::kNnfwAdapter : &nnpkg::kPythonAdapter;
+  step.nnfw_eval = spec->eval;
+  step.guard = spec->guard;
+  step.flags = spec->flags;
+  step.subgraph = spec->subgraph;
+  step.label = spec->label;
+  step.options.assign(spec->options, spec->options_size);
+  const int32_t *inputs = spec->indices + spec->num_nodes, *outputs = inputs + spec->num_inputs;
+  step.nodes.assign(spec->indices, inputs);
+  step.input_indices.assign(inputs, outputs);
+  step.output_indices.assign(outputs, outputs + spec->num_outputs);
+
+  nnpkg_node &node = step.node;
+  node.struct_size = sizeof node;
+  node.host = &nnpkg::kHost;
+  node.num_inputs = spec->num_inputs;
+  node.num_outputs = spec->num_outputs;
+  node.options = reinterpret_cast<const uint8_t *>(step.options.data());
+  node.options_size = step.options.size();
+  node.version = spec->version;
+  node.threads = std::max(bridge->threads, 1);
+  if (bridge->current) *bridge->current = step.id + 1;
+  const bool created = !step.op->create || step.Call(step.op->create) == NNPKG_OK;
+  if (bridge->current) *bridge->current = 0;
+  return created ? &node : nullptr;
+}
+
+void *nnb_delegate(Bridge *bridge) { return &bridge->delegate; }
+
+int32_t nnb_reset(Bridge *bridge) {
+  for (auto &step : bridge->steps)
+    if (step->op->reset) NNPKG_TRY(step->Call(step->op->reset));
+  return NNPKG_OK;
+}
+
+const char *nnb_take_failure(Bridge *bridge, int32_t *step) {
+  if (!bridge->failed) return nullptr;
+  bridge->failed = false;
+  *step = bridge->failed_step;
+  return bridge->failure.c_str();
+}
+
+uint64_t nnb_stamp(Bridge *bridge, int32_t subgraph, int32_t index) {
+  const engine::Tensor &tensor = bridge->subgraphs[subgraph].context->tensors[index];
+  auto stamp = static_cast<uint64_t>(reinterpret_cast<uintptr_t>(tensor.data));
+  for (int size : *tensor.dims) stamp = (stamp ^ stamp >> 29) * 0x9e3779b97f4a7c15 + size + 1;
+  return stamp;
+}
+
+void nnb_survey(Bridge *bridge, void *delegate) {
+  bridge->surveyed = static_cast<engine::Delegate *>(delegate);
+}
+
+const int32_t *nnb_surveyed(Bridge *bridge, int32_t subgraph, size_t *count) {
+  const auto &nodes = bridge->subgraphs[subgraph].surveyed;
+  *count = nodes.size();
+  return nodes.data();
+}
+
+void nnb_observe(Bridge *bridge, int32_t timed, int32_t *current, int32_t poison) {
+  bridge->timed = timed;
+  bridge->current = current;
+  bridge->poison = poison;
+  bridge->observed = timed || current || poison >= 0;
+}
+
+const nnb_event *nnb_take_events(Bridge *bridge, size_t *count) {
+  bridge->taken_events.swap(bridge->events);
+  bridge->events.clear();
+  *count = bridge->taken_events.size();
+  return bridge->taken_events.data();
+}

@@ -1,0 +1,74 @@
+// The bridge's C interface. It is private: runtime/bridge.py is its only caller,
+// and mirrors these structs.
+#pragma once
+
+#include "nnfw_experimental.h"
+#include "nnpkg_kernel.h"
+
+namespace nnpkg {
+struct Bridge;
+}
+
+extern "C" {
+
+using nnb_guard = int (*)(void (*body)(void *), void *argument, char *message, size_t capacity);
+
+// A call into Python: code is step * NNB_PHASES + phase. It cannot raise, so it
+// reports success by setting the bridge's `done` word as its last act.
+using nnb_callback = void (*)(int code);
+enum { NNB_EVAL, NNB_EVAL_MOVED, NNB_PREPARE, NNB_PHASES };
+
+enum {
+  NNB_PYTHON_PREPARE = 1,  // Call Python before the op's own prepare.
+  NNB_MAY_BE_DYNAMIC = 2,  // An output whose shape is unknown becomes dynamic.
+  NNB_MODEL_OPTIONS = 4,   // The options are the node's own bytes.
+};
+
+// One kernel call, in place of one node or several.
+struct nnb_step {
+  const nnpkg_op *op;     // A table kernel;
+  nnfw_custom_eval eval;  // else an nnfw-style one; else Python.
+  nnb_guard guard;
+  const char *label;
+  const int32_t *indices;  // The nodes, then the input tensors, then the output tensors.
+  const char *options;
+  size_t options_size;
+  int32_t num_nodes, num_inputs, num_outputs, subgraph, version, flags;
+};
+
+// A tensor as the model file has it, to recognise a subgraph and check the layout by.
+struct nnb_landmark {
+  const char *name;
+  int32_t index, dtype;
+};
+
+struct nnb_event {
+  int64_t step, start_ns, end_ns;
+};
+
+#define NNB_API __attribute__((visibility("default")))
+
+NNB_API nnpkg::Bridge *nnb_create(nnb_callback, int32_t *done, int32_t threads);
+NNB_API void nnb_release(nnpkg::Bridge *);
+// In order. The engine never offers a subgraph that is not `offered`.
+NNB_API void nnb_add_subgraph(nnpkg::Bridge *, int32_t offered, int32_t num_tensors,
+                              const nnb_landmark *, int32_t num_landmarks);
+// In execution order. Runs the kernel's create; NULL if that fails.
+NNB_API nnpkg_node *nnb_add_step(nnpkg::Bridge *, const nnb_step *);
+NNB_API void *nnb_delegate(nnpkg::Bridge *);
+NNB_API int32_t nnb_reset(nnpkg::Bridge *);
+// Takes the last failure's message, or NULL. The step is -1 if no kernel is at fault.
+NNB_API const char *nnb_take_failure(nnpkg::Bridge *, int32_t *step);
+// Changes whenever a tensor's address or shape does.
+NNB_API uint64_t nnb_stamp(nnpkg::Bridge *, int32_t subgraph, int32_t tensor);
+
+// Instead of claiming, asks another delegate which nodes it would claim.
+NNB_API void nnb_survey(nnpkg::Bridge *, void *delegate);
+NNB_API const int32_t *nnb_surveyed(nnpkg::Bridge *, int32_t subgraph, size_t *count);
+
+// Observation. `current` holds 1 + the step that is running, or 0. With a `poison`
+// byte (else -1), kernels work on fenced copies, and outputs start filled with it.
+NNB_API void nnb_observe(nnpkg::Bridge *, int32_t timed, int32_t *current, int32_t poison);
+// Takes the events so far. They stay valid until the next call.
+NNB_API const nnb_event *nnb_take_events(nnpkg::Bridge *, size_t *count);
+}

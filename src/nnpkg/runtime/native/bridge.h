@@ -1,0 +1,143 @@
+// The bridge's own objects: values, steps, and the bridge that owns them.
+#pragma once
+
+#include <atomic>
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "api.h"
+#include "engine_abi.h"
+
+namespace nnpkg {
+
+using Dims = std::vector<int32_t>;
+
+// The engine's kernels and ours may read this far past the end of a tensor.
+constexpr size_t kPadding = 64;
+
+struct Free {
+  void operator()(void *memory) const { std::free(memory); }
+};
+
+// Aligned, padded memory that only grows, and loses its content when it does.
+class Buffer {
+ public:
+  bool Reserve(size_t bytes);
+  void *data() const { return data_.get(); }
+
+ private:
+  std::unique_ptr<void, Free> data_;
+  size_t capacity_ = 0;
+};
+
+// A tensor as one partition sees it.
+struct Value {
+  nnpkg_tensor tensor{};
+  int index = 0;
+  Dims dims;
+  uint64_t revision = 0;  // Counts changes of dims.
+  std::vector<int32_t> zero_points;
+  bool internal = false;  // Never leaves the partition, so the engine gives it no memory.
+  bool shaped = false;    // The running call has set its shape.
+  bool dynamic = false;   // Its kernel sets its shape in eval.
+  bool late = false;      // Its shape is known only during a run.
+  Buffer own;             // For an internal value that is late.
+
+  bool SetDims(const int32_t *values, int rank);  // False if they make no shape.
+};
+
+struct Declared {
+  Dims shape, signature;
+};
+
+struct Subgraph {
+  struct Landmark {
+    std::string name;
+    int index, dtype;
+  };
+  bool offered = true;
+  size_t num_tensors = 0;
+  std::vector<Landmark> landmarks;
+  std::vector<struct Step *> steps;
+  std::vector<int32_t> surveyed;
+  engine::Context *context = nullptr;
+};
+
+struct Step {
+  enum Phase { kIdle, kPreparing, kEvaluating };
+
+  // First, so that the pointer that a kernel hands back is the step's.
+  nnpkg_node node{};
+  const nnpkg_op *op = nullptr;
+  nnb_guard guard = nullptr;
+  Bridge *bridge = nullptr;
+  Phase phase = kIdle;
+  bool has_dynamic = false;
+  bool late = false;  // An input is late, so prepare waits for the run.
+  bool prepared = false;
+  int id = 0, flags = 0, subgraph = 0;
+  uint64_t prepared_revision = 0;
+  size_t scratch_bytes = 0;
+  nnfw_custom_eval nnfw_eval = nullptr;
+  std::string label, options;
+  std::vector<int> nodes, input_indices, output_indices;
+  std::vector<Value *> inputs, outputs;
+  std::vector<const nnpkg_tensor *> tensors;
+  std::vector<Declared> declared_inputs, declared_outputs;
+
+  static Step &Of(nnpkg_node *node) { return *reinterpret_cast<Step *>(node); }
+  engine::Context *context() const;
+  nnpkg_status Fail(const std::string &message);
+  nnpkg_status Call(nnpkg_status (*function)(nnpkg_node *));
+  nnpkg_status CallPython(int phase);
+  nnpkg_status Prepare();
+  nnpkg_status Eval();
+  nnpkg_status EvalWith(void *scratch);
+  // Gives an output memory for its present shape.
+  nnpkg_status Allocate(Value &output);
+  uint64_t InputRevision() const;
+};
+
+struct Bridge {
+  engine::Delegate delegate{};
+  // Python holds one and each partition another, so teardown may come in any order.
+  std::atomic<int> references{1};
+  nnb_callback callback = nullptr;
+  int32_t *done = nullptr;
+  int threads = 0;
+  std::vector<Subgraph> subgraphs;
+  std::vector<std::unique_ptr<Step>> steps;
+  size_t next_subgraph = 0;
+  std::vector<Step *> claiming;  // By node, while a subgraph is being claimed.
+  Buffer scratch;
+
+  bool failed = false;
+  int failed_step = -1;
+  std::string failure;
+
+  engine::Delegate *surveyed = nullptr;
+  bool observed = false, timed = false;
+  int32_t *current = nullptr;
+  int poison = -1;
+  std::vector<nnb_event> events, taken_events;
+
+  ~Bridge();
+  void Release();
+  void Fail(int step, std::string message);
+  engine::Status Report(engine::Context *context) const;
+};
+
+extern const nnpkg_host kHost;
+extern const nnpkg_op kNnfwAdapter, kPythonAdapter;
+extern const engine::Registration kPartition;
+
+engine::IntArray *NewArray(const std::vector<int> &values);
+std::string Format(const Dims &dims);
+engine::Status Claim(engine::Context *, engine::Delegate *);
+bool LooksLikeContext(const engine::Context *);
+bool Matches(engine::Context *, const Subgraph &);
+nnpkg_status Observe(Step &, nnpkg_status (Step::*action)());
+
+}  // namespace nnpkg

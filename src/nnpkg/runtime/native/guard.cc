@@ -1,0 +1,21 @@
+// Linked into each C++ kernel library. Only the C++ runtime that threw an
+// exception can read its message, and a kernel's may differ from the bridge's.
+#include <cstddef>
+#include <cstdio>
+#include <exception>
+
+extern "C" __attribute__((visibility("default"))) int nnpkg_guard(void (*body)(void *),
+                                                                  void *argument, char *message,
+                                                                  std::size_t capacity) {
+  try {
+    body(argument);
+    return 0;
+  } catch (const std::exception &error) {
+    std::snprintf(message, capacity, "%s", error.what());
+  } catch (const char *text) {
+    std::snprintf(message, capacity, "%s", text);
+  } catch (...) {
+    std::snprintf(message, capacity, "it threw something other than a std::exception");
+  }
+  return 1;
+}
