@@ -1,0 +1,1 @@
+"""The format as immutable values. Nothing here loads code. Internal."""

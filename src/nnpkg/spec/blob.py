@@ -1,0 +1,68 @@
+"""A file's content, in a form that both our readers and the engine can take."""
+
+from __future__ import annotations
+
+import mmap
+import os
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+# Smaller files are copied, so overwriting one cannot harm a session that is running.
+IN_MEMORY = 16 << 20
+CHUNK = 1 << 20
+
+
+class Blob:
+    """`data` is bytes, or a mapping of an open file that `path` names whatever is renamed."""
+
+    def __init__(self, data: Any, file: IO[bytes] | None = None) -> None:
+        self.data, self._file = data, file
+
+    def __del__(self) -> None:
+        if self._file:
+            self._file.close()
+
+    @classmethod
+    def of_file(cls, file: IO[bytes]) -> Blob:
+        """Takes over `file`."""
+        if os.fstat(file.fileno()).st_size > IN_MEMORY:
+            return cls(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), file)
+        with file:
+            file.seek(0)
+            return cls(file.read())
+
+    @classmethod
+    def of_chunks(cls, chunks: Iterable[bytes], size: int) -> Blob:
+        if size <= IN_MEMORY:
+            return cls(b"".join(chunks))
+        import tempfile
+
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            file.writelines(chunks)
+            file.flush()
+        except BaseException:
+            file.close()
+            raise
+        return cls.of_file(file)
+
+    @property
+    def path(self) -> str | None:
+        return f"/proc/self/fd/{self._file.fileno()}" if self._file else None
+
+    def chunks(self) -> Iterator[bytes]:
+        for start in range(0, len(self.data), CHUNK):
+            # Reading past the mapping keeps a large file out of resident memory.
+            yield (
+                os.pread(self._file.fileno(), CHUNK, start)
+                if self._file
+                else self.data[start : start + CHUNK]
+            )
+
+    def sha256(self) -> str:
+        import hashlib
+
+        digest = hashlib.sha256()
+        for chunk in self.chunks():
+            digest.update(chunk)
+        return digest.hexdigest()

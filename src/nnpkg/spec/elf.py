@@ -1,0 +1,180 @@
+"""Facts about a static or shared library, read from its bytes for any target."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from elftools.elf.elffile import ELFFile
+
+from .declaration import Declaration, declarations_in
+from .errors import PackageError, refusal
+
+MAX_MEMBERS = 2_000
+_ARCHES = {
+    ("EM_X86_64", 64): "x86_64", ("EM_AARCH64", 64): "aarch64", ("EM_ARM", 32): "armv7l",
+    ("EM_RISCV", 64): "riscv64", ("EM_386", 32): "i686",
+}  # fmt: skip
+# Absolute relocations in code, which a shared object cannot hold.
+_ABSOLUTE = {
+    "x86_64": {10, 11, 23},  # 32, 32S, TPOFF32
+    "aarch64": {263, 264, 265, 266, 267, 268, 269},  # MOVW_UABS_*
+    "armv7l": {2, 43, 44, 47, 48},  # ABS32, MOVW_ABS_NC, MOVT_ABS and their Thumb forms
+    "riscv64": {26},  # HI20
+    "i686": {1},  # 32
+}
+_ALLOC, _EXECUTABLE = 2, 4
+_REBUILD = "Build it with `nnpkg build`, or with `cc -c -fPIC` and `ar rcs`."
+
+
+@dataclass
+class Binary:
+    shared: bool
+    arches: set[str] = field(default_factory=set)
+    soft_float: bool = False
+    not_pic: list[str] = field(default_factory=list)  # Archive members.
+    functions: set[str] = field(default_factory=set)  # Those that another library can call.
+    defined: set[str] = field(default_factory=set)
+    undefined: set[str] = field(default_factory=set)
+    needed: list[str] = field(default_factory=list)
+    glibc: tuple[int, ...] = ()
+    declarations: list[Declaration] = field(default_factory=list)
+
+    @property
+    def is_cxx(self) -> bool:
+        return any(name.startswith(("_Z", "__cxa_", "__gxx_")) for name in self.undefined)
+
+    @property
+    def needs_libcxx(self) -> bool:
+        """Whether it was built against LLVM's C++ library, as zig does, and not GCC's."""
+        return any(re.search(r"St\d__(1|ndk1)", name) for name in self.undefined)
+
+
+def _members(data: bytes, place: str) -> Iterator[tuple[str, bytes]]:
+    at, long_names = 8, b""
+    for _ in range(MAX_MEMBERS):
+        if at >= len(data):
+            return
+        header = data[at : at + 60]
+        size = int(header[48:58])
+        body = data[at + 60 : at + 60 + size]
+        if header[58:] != b"`\n" or size < 0 or len(body) != size:
+            raise ValueError("the archive is truncated")
+        at += 60 + size + size % 2
+        name = header[:16].rstrip()
+        if name == b"//":
+            long_names = body
+        elif name.startswith(b"#1/"):  # BSD keeps the name before the content.
+            name, body = body[: int(name[3:])].rstrip(b"\0"), body[int(name[3:]) :]
+        elif name[1:].isdigit() and name[:1] == b"/":
+            name = long_names[int(name[1:]) :][:255].partition(b"\n")[0]
+        if name not in (b"/", b"//", b"/SYM64/") and not name.startswith((b"__.SYMDEF", b"__.LIBDEP")):
+            yield name.rstrip(b"/").decode(errors="replace"), body
+    raise refusal("too-large", place, f"it has more than {MAX_MEMBERS:,} members", "Link a .so.")
+
+
+def _entries(data: bytes, section: Any, dtype: list[tuple[str, str]]) -> Any:
+    """A table as one array: pyelftools takes 50 µs for each entry."""
+    import numpy as np
+
+    count = section["sh_size"] // np.dtype(dtype).itemsize
+    return np.frombuffer(data, dtype, count, section["sh_offset"])
+
+
+def _read_symbols(binary: Binary, data: bytes, elf: Any, table: Any) -> None:
+    middle = [("info", "u1"), ("other", "u1"), ("section", "<u2")]
+    layout = [*middle, ("rest", "V16")] if elf.elfclass == 64 else [("rest", "V8"), *middle]
+    symbols = _entries(data, table, [("name", "<u4"), *layout])
+    strings = table.stringtable["sh_offset"]
+    visible = symbols[symbols["info"] >> 4 != 0][:200_000]
+    for offset, info, other, section in visible[["name", "info", "other", "section"]].tolist():
+        start = strings + offset
+        name = data[start : start + 512].partition(b"\0")[0].decode(errors="replace")
+        if section:
+            binary.defined.add(name)
+            if info & 15 in (2, 10) and other & 3 in (0, 3):  # A function that is not hidden.
+                binary.functions.add(name)
+        elif info >> 4 == 1:  # A weak symbol may stay undefined.
+            binary.undefined.add(name)
+
+
+def _read_object(binary: Binary, member: str, data: bytes, place: str) -> None:
+    elf = ELFFile(io.BytesIO(data))
+    if elf["e_type"] != ("ET_DYN" if binary.shared else "ET_REL") or not elf.little_endian:
+        kind = "shared library" if binary.shared else "object file"
+        message = f"{member or 'it'} is not a little-endian {kind}"
+        raise refusal("library-format", place, message, _REBUILD)
+    if elf.num_sections() > 30_000 or not elf.num_sections():
+        raise ValueError("its section table is missing or too long")
+    machine = (elf["e_machine"], elf.elfclass)
+    arch = _ARCHES.get(machine, "{} ({}-bit)".format(*machine))
+    binary.arches.add(arch)
+    binary.soft_float |= arch == "riscv64" and elf["e_flags"] & 6 != 4
+    sections, scanned = list(elf.iter_sections()), 0
+    for section in sections:
+        kind, start, size = section["sh_type"], section["sh_offset"], section["sh_size"]
+        if kind != "SHT_NOBITS" and (start + size > len(data) or (scanned := scanned + size) > len(data)):
+            raise ValueError("a section runs past the end of the file")
+        if kind == ("SHT_DYNSYM" if binary.shared else "SHT_SYMTAB"):
+            _read_symbols(binary, data, elf, section)
+        elif kind == "SHT_PROGBITS" and section["sh_flags"] & (_ALLOC | _EXECUTABLE) == _ALLOC:
+            try:
+                binary.declarations += declarations_in(data[start : start + size])
+            except ValueError as error:
+                raise refusal("kernel-declaration", place, str(error), "Correct it.") from None
+        elif kind == "SHT_DYNAMIC" and size < 1 << 16:
+            binary.needed += [tag.needed for tag in section.iter_tags("DT_NEEDED")]
+        elif kind == "SHT_GNU_verneed":
+            strings = section.stringtable.data()
+            for version in re.findall(rb"\0GLIBC_([0-9]{1,4}(?:\.[0-9]{1,4})+)(?=\0)", strings):
+                binary.glibc = max(binary.glibc, tuple(map(int, version.split(b"."))))
+        elif kind == "SHT_ARM_ATTRIBUTES" and size < 1 << 12:
+            values = {
+                attribute.tag: attribute.value
+                for vendor in section.iter_subsections("aeabi")
+                for scope in vendor.iter_subsubsections()
+                for attribute in scope.iter_attributes()
+            }
+            uses_floats = "TAG_ABI_FP_NUMBER_MODEL" in values
+            binary.soft_float |= uses_floats and values.get("TAG_ABI_VFP_ARGS") not in (1, 3)
+        elif kind in ("SHT_REL", "SHT_RELA") and not binary.shared:
+            code = _ALLOC | _EXECUTABLE
+            if sections[section["sh_info"]]["sh_flags"] & code != code:
+                continue
+            word = f"<u{elf.elfclass // 8}"
+            layout = [("at", word), ("info", word), ("add", word)][: 2 + (kind == "SHT_RELA")]
+            types = _entries(data, section, layout)["info"] & (255 if elf.elfclass == 32 else 65535)
+            if _ABSOLUTE.get(arch, set()) & set(types.tolist()) and member not in binary.not_pic:
+                binary.not_pic.append(member)
+
+
+def read_binary(data: bytes, place: str) -> Binary:
+    """Accepts only an ELF shared library, or a real archive of ELF objects."""
+    if data[:8] == b"!<thin>\n":
+        message = "it is a thin archive, which only points at other files"
+        raise refusal("library-format", place, message, "Build it again without ar's T option.")
+    binary = Binary(shared=data[:4] == b"\x7fELF")
+    if not binary.shared and data[:8] != b"!<arch>\n":
+        message = "it is neither an archive of objects nor a shared library (a linker script?)"
+        raise refusal("library-format", place, message, _REBUILD)
+    try:
+        for member, body in [("", data)] if binary.shared else _members(data, place):
+            if body[:4] != b"\x7fELF":
+                message = f"its member {member} is not an ELF object"
+                raise refusal("library-format", place, message, "Build it without -flto.")
+            _read_object(binary, member, body, place)
+    except PackageError:
+        raise
+    except Exception as error:  # pyelftools lets out whatever damaged bytes lead to.
+        raise refusal("library-format", place, f"it is damaged: {error}", _REBUILD) from None
+    if "__gnu_lto_slim" in binary.defined:
+        message = "it holds only link-time bytecode"
+        raise refusal("library-format", place, message, "Build it without -flto.")
+    if not binary.arches:
+        raise refusal("library-format", place, "the archive is empty", _REBUILD)
+    binary.undefined -= binary.defined
+    binary.declarations = list(dict.fromkeys(binary.declarations))
+    return binary

@@ -1,0 +1,67 @@
+"""Errors, and the findings that they are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that a name from a file stays text on a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+class Finding(NamedTuple):
+    """One thing that is wrong with a package, or worth knowing about it."""
+
+    code: str
+    place: str
+    message: str
+    remedy: str
+    severity: str = "error"  # Or "warning", or "note".
+
+    def __str__(self) -> str:
+        return printable(f"{self.place}: {self.message}. {self.remedy}".rstrip())
+
+
+class Error(Exception):
+    """The base of every error that nnpkg raises. `findings` has the details, if any."""
+
+    def __init__(self, *causes: str | Finding) -> None:
+        lines = (line for cause in causes for line in str(cause).split("\n"))
+        super().__init__("\n".join(map(printable, lines)))
+        self.findings = tuple(cause for cause in causes if isinstance(cause, Finding))
+
+
+class PackageError(Error):
+    """A package, model or kernel file cannot be read or written."""
+
+
+class UnresolvedOpError(Error):
+    """The model has custom ops that nothing supplies."""
+
+
+class TrustError(Error):
+    """The package's own code is needed, and the caller has not allowed it."""
+
+
+class InputError(Error):
+    """The inputs of a run do not fit the model."""
+
+
+class KernelError(Error):
+    """A kernel or provider is unfit, or failed."""
+
+
+def refusal(code: str, place: str, message: str, remedy: str) -> PackageError:
+    return PackageError(Finding(code, place, message, remedy))
+
+
+def errors_in(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "error"]

@@ -1,0 +1,113 @@
+"""A file of kernels: a library or a Python module, and what it offers."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from .blob import Blob
+from .declaration import Declaration
+from .errors import refusal
+from .manifest import FileRecord
+from .target import LibraryName, identifier
+
+if TYPE_CHECKING:
+    from .elf import Binary
+
+TABLE_SYMBOL = "nnpkg_library"
+MAX_BYTES = 1 << 30
+
+
+class KernelFile:
+    """Holds the bytes, so that what is hashed is what gets loaded."""
+
+    def __init__(self, name: str, blob: Blob, place: str, record: FileRecord | None = None) -> None:
+        if len(blob.data) > MAX_BYTES:
+            raise refusal("too-large", place, "it is larger than 1 GiB", "Strip or split it.")
+        self.name, self.place, self.record, self._blob = name, place, record, blob
+        self.is_python = name.endswith(".py")
+        self.library = LibraryName.parse(os.path.basename(name))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return KernelFile, (self.name, Blob(self.content()), self.place, self.record)
+
+    @cached_property
+    def sha256(self) -> str:
+        return self._blob.sha256()
+
+    def content(self) -> bytes:
+        if isinstance(self._blob.data, bytes):
+            return self._blob.data
+        # A mapped file can change under us.
+        expected, copy = self.sha256, Blob(bytes(self._blob.data))
+        if copy.sha256() != expected:
+            raise refusal("digest-mismatch", self.place, "it changed while in use", "Try again.")
+        self._blob = copy
+        return self.content()
+
+    @cached_property
+    def binary(self) -> Binary:
+        from .elf import read_binary
+
+        return read_binary(self.content(), self.place)
+
+    def scan(self) -> list[Declaration]:
+        """What the file's own content says that it offers."""
+        if self.is_python:
+            from .python_file import declarations_in_python
+
+            return declarations_in_python(self.content(), self.place)
+        if TABLE_SYMBOL in self.binary.defined:
+            return self.binary.declarations
+        entries = sorted(name for name in self.binary.functions if re.fullmatch(r"\w+Eval", name))
+        return [Declaration(entry[:-4], entry=entry) for entry in entries]
+
+    @cached_property
+    def declarations(self) -> list[Declaration]:
+        """What `pack` recorded if it did, which spares a run the import of an ELF reader."""
+        if not self.record or not (self.record.ops or self.record.declarations):
+            return self.scan()
+        try:
+            declared = [Declaration.loads(text) for text in self.record.declarations]
+        except ValueError as error:
+            raise refusal("kernel-declaration", self.place, str(error), "Pack it again.") from None
+        return declared + [Declaration(op, entry=e) for op, e in (self.record.ops or {}).items()]
+
+    def select(self, name: str | None, entry: str | None = None) -> list[Declaration]:
+        """Every op that the file offers, or only the one called `name`."""
+        if name and entry:
+            if entry not in self.binary.functions:
+                raise refusal(*self.missing_entry(entry))
+            return [Declaration(name, entry=entry)]
+        found = self.scan()
+        if name:
+            found = [
+                offer._replace(name=name) if offer.entry else offer
+                for offer in found
+                if offer.names(name) or offer.name == name
+            ]
+        if found:
+            return found
+        if self.is_python:
+            if name and not self.scan():
+                return [Declaration(name)]  # It may register ops under computed names.
+            raise refusal(
+                "entry-missing", self.place, f"it registers no op {name or ''}".rstrip(),
+                f'Write `ops = nnpkg.Registry()`, and `@ops.op("{name or "Name"}")` on a function.',
+            )  # fmt: skip
+        raise refusal(*self.missing_entry(identifier(name) + "Eval" if name else ""))
+
+    def missing_entry(self, entry: str) -> tuple[str, str, str, str]:
+        """The code, place, message and remedy for an entry symbol that is not exported."""
+        pattern = rf"_Z\w*?\d+({re.escape(entry) or '[A-Za-z_][A-Za-z_0-9]*Eval'})[A-Zv]"
+        for symbol in sorted(self.binary.functions):
+            if match := re.match(pattern, symbol):
+                message = f"{match[1]} has the C++-mangled name {symbol}"
+                return "entry-mangled", self.place, message, 'Declare it extern "C".'
+        message = f"it exports no {entry or '<Op>Eval function and no NNPKG_LIBRARY table'}"
+        if others := [offer.id for offer in self.scan()]:
+            message += f" (it offers {', '.join(others[:10])})"
+        remedy = "Define it, neither static nor hidden, or name another: --op NAME=FILE:SYMBOL."
+        return "entry-missing", self.place, message, remedy

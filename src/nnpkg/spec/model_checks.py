@@ -1,0 +1,306 @@
+"""What must hold before the engine sees a model. It crashes on some of these faults."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from .builtin_ops import CALL_ONCE, CUSTOM, IF, LAST_CODE, WHILE, builtin_name
+from .errors import Finding
+from .flatbuffer import Malformed, Ragged, Tables
+from .model import MAX_RANK, Model, damaged
+from .options import OptionsTooLarge
+from .tensor import STRING, TYPES, Array
+
+_EXPORT = "Export the model again."
+_SHOWN = 5
+_BITS = np.array([bits for _, bits in TYPES])
+
+# By builtin code: the first input that may be omitted. For all others, none may.
+_FIRST_OPTIONAL = np.full(LAST_CODE + 1, 1 << 30)
+for _codes, _first in (
+    ((16, 44, 52), 1),  # The LSTMs.
+    ((3, 4, 9, 60, 132), 2),  # CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, PADV2, CONV_3D.
+    ((27, 67, 141), 3),  # SVDF, TRANSPOSE_CONV, CONV_3D_TRANSPOSE.
+    ((46,), 9),  # BIDIRECTIONAL_SEQUENCE_RNN.
+    ((CUSTOM,), 0),
+):
+    _FIRST_OPTIONAL[list(_codes)] = _first
+# CALL_ONCE, HASHTABLE, VAR_HANDLE and STABLEHLO_IOTA take no input.
+_NO_INPUTS = (CUSTOM, CALL_ONCE, 136, 142, 191)
+# CALL_ONCE, HASHTABLE_IMPORT and ASSIGN_VARIABLE give no output; a branch need not.
+_NO_OUTPUTS = (CUSTOM, CALL_ONCE, 138, 144, IF)
+# By builtin code: the tag of its options table, and the slots that must be positive.
+_POSITIVE_OPTIONS = {
+    1: (5, (1, 2, 3, 4)), 12: (5, (1, 2, 3, 4)), 17: (5, (1, 2, 3, 4)),  # Pools.
+    3: (1, (1, 2)), 4: (2, (1, 2)), 67: (49, (1, 2)),  # Convolutions.
+    5: (94, (0,)), 26: (19, (0,)), 49: (35, (0,)),  # DEPTH_TO_SPACE, SPACE_TO_DEPTH, SPLIT.
+}  # fmt: skip
+_CALLS = {IF: (92, (0, 1)), WHILE: (93, (0, 1)), CALL_ONCE: (103, (0,))}
+
+
+class _Checker:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.findings: list[Finding] = []
+        self.graph_sizes = np.diff(model.tensor_bounds)
+
+    def report(
+        self, bad: Array, code: str, message: Callable[[int], str], remedy: str = _EXPORT
+    ) -> None:
+        if not bad.any():
+            return
+        rows = np.flatnonzero(bad)
+        for count, row in enumerate(rows[:_SHOWN].tolist(), 1):
+            more = f" (and {len(rows) - count} more like it)" * (count == _SHOWN < len(rows))
+            self.findings.append(Finding(code, self.model.place, message(row) + more, remedy))
+
+    @staticmethod
+    def _locate(bounds: Array, row: int) -> str:
+        graph = int(np.searchsorted(bounds, row, "right")) - 1
+        return f"{row - bounds[graph]}" + (f" of subgraph {graph}" if graph else "")
+
+    def tensor(self, row: int) -> str:
+        name = self.model.tensor_names.text(row)[:100]
+        return f"tensor {self._locate(self.model.tensor_bounds, row)}" + f" '{name}'" * bool(name)
+
+    def node(self, row: int) -> str:
+        model, text = self.model, f"node {self._locate(self.model.node_bounds, row)}"
+        if model.node_codes[row] >= len(model.codes):
+            return text
+        return f"{text} ({model.op_name(model.node_codes[row])[:100]})"
+
+    def indices(self) -> None:
+        model, report = self.model, self.report
+
+        def tensor_list(lists: Ragged, graphs: Array, low: int, owner: Callable[[int], str]) -> None:
+            rows, values = lists.rows, lists.values
+            report(
+                (values < low) | (values >= self.graph_sizes[graphs[rows]]), "model-index",
+                lambda at: f"{owner(rows[at])} names tensor {values[at]}, which does not exist",
+            )  # fmt: skip
+
+        tensor_list(model.node_inputs, model.node_graphs, -1, self.node)
+        tensor_list(model.node_outputs, model.node_graphs, 0, self.node)
+        tensor_list(model.intermediates, model.node_graphs, 0, self.node)
+        graphs = np.arange(model.num_subgraphs)
+        tensor_list(model.graph_inputs, graphs, 0, "the input list of subgraph {}".format)
+        tensor_list(model.graph_outputs, graphs, 0, "the output list of subgraph {}".format)
+        report(
+            model.node_codes >= len(model.codes), "model-index",
+            lambda row: f"{self.node(row)} has an operator code that does not exist",
+        )  # fmt: skip
+        report(
+            model.tensor_buffers >= max(len(model.buffers.starts), 1), "model-index",
+            lambda row: f"{self.tensor(row)} names a buffer that does not exist",
+        )  # fmt: skip
+        for key, (graph, inputs, outputs) in model.signatures.items():
+            if graph >= model.num_subgraphs or not (
+                {index for _, index in inputs} == set(model.graph_inputs.row(graph))
+                and all(index < self.graph_sizes[graph] for _, index in outputs)
+            ):
+                message = f"signature '{key}' does not fit the subgraph that it names"
+                self.findings.append(Finding("model-index", model.place, message, _EXPORT))
+
+    def kinds(self) -> None:
+        model, report = self.model, self.report
+        newer = "It needs a newer engine; export it with an older converter."
+        report(
+            (model.types < 0) | (model.types >= len(TYPES)), "model-type",
+            lambda row: f"{self.tensor(row)} has the unknown type {model.types[row]}", newer,
+        )  # fmt: skip
+        report(
+            (model.codes < 0) | (model.codes > LAST_CODE), "model-op",
+            lambda row: f"it uses the unknown op {builtin_name(model.codes[row])}", newer,
+        )  # fmt: skip
+        names = model.code_names.lengths
+        report(
+            (model.codes == CUSTOM) & ((names == 0) | (names > 1024)), "model-op",
+            lambda row: f"custom operator code {row} needs a name of 1 to 1024 bytes",
+        )  # fmt: skip
+
+    def tensors(self) -> Array:
+        """Returns which tensors have a value before any node runs."""
+        model, report = self.model, self.report
+        shapes, ranks = model.shapes, model.shapes.lengths
+        # Floats, since a product of dimensions may pass 64 bits.
+        with np.errstate(over="ignore", invalid="ignore"):
+            padded = np.append(shapes.values.astype(np.float64), 1)
+            counts = np.where(ranks, np.multiply.reduceat(padded, shapes.bounds[:-1]), 1)
+            needed = np.ceil(counts * _BITS[model.types] / 8)
+        impossible = (ranks > MAX_RANK) | ~(counts < 2.0**40)
+        impossible[shapes.rows[shapes.values < 0]] = True
+        report(
+            impossible, "model-shape",
+            lambda row: f"{self.tensor(row)} has the impossible shape {shapes.row(row)[:8]}",
+        )  # fmt: skip
+        sizes = np.append(0, model.buffers.lengths[1:])[model.tensor_buffers]
+        needed = np.where(model.types == STRING, 4 * (counts + 2), needed)
+        report(
+            (sizes > 0) & (sizes < needed) & ~model.sparse & ~impossible, "model-buffer",
+            lambda row: f"{self.tensor(row)} needs {needed[row]:.0f} bytes, "
+            f"and its buffer has {sizes[row]}",
+        )  # fmt: skip
+        scales, axes = model.scales.lengths, model.quantized_axes
+        per_axis = (scales > 1) & (ranks > 1)
+        has_axis = (axes >= 0) & (axes < ranks)
+        along = padded[np.where(has_axis, shapes.bounds[:-1] + axes, -1)]
+        zeros = model.zero_points.lengths
+        report(
+            (per_axis & (~has_axis | (along != scales)))
+            | ((scales > 1) & (ranks <= 1) & (scales != counts))
+            | ((scales > 0) & (zeros != scales) & (zeros != 1)),
+            "model-quantization",
+            lambda row: f"{self.tensor(row)} has {scales[row]} scales and {zeros[row]} zero points "
+            f"for axis {axes[row]} of the shape {shapes.row(row)[:8]}",
+        )
+        report(
+            (sizes > 0) & model.variables, "model-buffer",
+            lambda row: f"{self.tensor(row)} is both a variable and a constant",
+        )  # fmt: skip
+        report(
+            model.tensor_tables.scalar(10, "<u4") != 0, "model-buffer",
+            lambda row: f"{self.tensor(row)} keeps its data in another file",
+            "Export the model with its weights inside.",
+        )  # fmt: skip
+        self.constant = sizes > 0
+        given: Array = self.constant | model.variables | (counts == 0)
+        return given
+
+    def _rows(self, lists: Ragged, graphs: Array) -> Array:
+        result: Array = lists.values + self.model.tensor_bounds[graphs[lists.rows]]
+        return result
+
+    def order(self, given: Array) -> None:
+        model, report = self.model, self.report
+        graphs = np.arange(model.num_subgraphs)
+        fed = np.zeros(len(given), bool)
+        fed[self._rows(model.graph_inputs, graphs)] = True
+        report(
+            fed & self.constant, "model-order",
+            lambda row: f"{self.tensor(row)} is both an input and a constant",
+        )  # fmt: skip
+        written, writers = self._rows(model.node_outputs, model.node_graphs), model.node_outputs.rows
+        twice = np.bincount(written, minlength=len(given)) + (fed | self.constant) > 1
+        report(
+            twice[written] & ~model.variables[written], "model-order",
+            lambda at: f"{self.node(writers[at])} writes {self.tensor(written[at])}, "
+            "which has a value from elsewhere",
+        )  # fmt: skip
+        never = len(model.node_codes)
+        ready = np.where(given | fed, -1, never)
+        ready[written] = np.where(model.variables[written], -1, writers)
+        present = model.node_inputs.values >= 0
+        read = self._rows(model.node_inputs, model.node_graphs)[present]
+        readers = model.node_inputs.rows[present]
+        report(
+            ready[read] >= readers, "model-order",
+            lambda at: f"{self.node(readers[at])} reads {self.tensor(read[at])}, which "
+            + ("nothing writes" if ready[read[at]] == never else "is written only later"),
+        )  # fmt: skip
+        results = self._rows(model.graph_outputs, graphs)
+        report(
+            ready[results] == never, "model-order",
+            lambda at: f"nothing writes the output {self.tensor(results[at])}",
+        )  # fmt: skip
+
+    def operands(self) -> None:
+        model, report = self.model, self.report
+        inputs, codes = model.node_inputs, model.node_builtins
+        rows = inputs.rows
+        slots = np.arange(len(rows)) - inputs.bounds[rows]
+        report(
+            (inputs.values < 0) & (slots < _FIRST_OPTIONAL[codes[rows]]), "model-operand",
+            lambda at: f"{self.node(rows[at])} omits input {slots[at]}, which it needs",
+        )  # fmt: skip
+        for lists, exempt, noun in (
+            (inputs, _NO_INPUTS, "inputs"),
+            (model.node_outputs, _NO_OUTPUTS, "outputs"),
+        ):
+            if not (empty := lists.lengths == 0).any():
+                continue
+            report(
+                empty & ~np.isin(codes, exempt), "model-operand",
+                lambda row: f"{self.node(row)} has no {noun}",  # noqa: B023
+            )  # fmt: skip
+
+    def _option(self, rows: Array, tag: int, slot: int, absent: int) -> Array:
+        model = self.model
+        at = model.option_tables.at[rows] * (model.option_tags[rows] == tag)
+        return np.where(at, Tables(model.blob.data, at).scalar(slot, "<i4"), absent)
+
+    def options(self) -> None:
+        model, codes = self.model, self.model.node_builtins
+        used = set(model.codes.tolist())
+        bad = np.zeros(len(codes), bool)
+        for code in used & _POSITIVE_OPTIONS.keys():
+            tag, slots = _POSITIVE_OPTIONS[code]
+            rows = np.flatnonzero(codes == code)
+            tables = Tables(
+                model.blob.data, model.option_tables.at[rows] * (model.option_tags[rows] == tag)
+            )
+            for slot in slots:
+                bad[rows] |= tables.scalar(slot, "<i4") <= 0
+        self.report(
+            bad, "model-options",
+            lambda row: f"{self.node(row)} has a stride, size or count that is not positive",
+        )  # fmt: skip
+        if model.custom_options.lengths.sum() > len(model.blob.data) + (64 << 20):
+            raise Malformed("its nodes share more option bytes than any real model's")
+        for row in np.flatnonzero((codes == CUSTOM) & (model.custom_options.lengths > 0)).tolist():
+            try:
+                model.decoded_options(model.custom_options.bytes_of(row))
+            except OptionsTooLarge as error:
+                message = f"{self.node(row)}: {error}"
+                self.findings.append(Finding("model-options", model.place, message, _EXPORT))
+                break
+
+    def calls(self) -> None:
+        model = self.model
+        callees: dict[int, set[int]] = {}
+        for code in set(model.codes.tolist()) & _CALLS.keys():
+            tag, slots = _CALLS[code]
+            rows = np.flatnonzero(model.node_builtins == code)
+            for slot in slots:
+                targets = self._option(rows, tag, slot, -1)
+                self.report(
+                    (targets < 0) | (targets >= model.num_subgraphs), "model-index",
+                    lambda at: f"{self.node(rows[at])} calls a subgraph that does not exist",  # noqa: B023
+                )  # fmt: skip
+                for caller, target in zip(model.node_graphs[rows].tolist(), targets.tolist()):
+                    callees.setdefault(caller, set()).add(target)
+        if callees:
+            import graphlib
+
+            try:
+                graphlib.TopologicalSorter(callees).prepare()
+            except graphlib.CycleError as error:
+                message = f"subgraph {error.args[1][0]} calls itself"
+                self.findings.append(Finding("model-recursion", model.place, message, _EXPORT))
+
+
+def _problems(model: Model) -> Iterator[Finding]:
+    if model.version != 3:
+        message = f"its schema version is {model.version}, not 3"
+        yield Finding("model-version", model.place, message, _EXPORT)
+    if not model.num_subgraphs or not len(model.types):
+        what = "tensors" if model.num_subgraphs else "subgraphs"
+        yield Finding("model-empty", model.place, f"it has no {what}", _EXPORT)
+        return
+    checker = _Checker(model)
+    checker.indices()
+    checker.kinds()
+    if not checker.findings:  # The rest follow indices.
+        checker.order(checker.tensors())
+        checker.operands()
+        checker.options()
+        checker.calls()
+    yield from checker.findings
+
+
+def check_model(model: Model) -> list[Finding]:
+    try:
+        return list(_problems(model))
+    except Malformed as error:
+        return list(damaged(model.place, error).findings)

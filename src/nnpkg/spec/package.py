@@ -1,0 +1,195 @@
+"""A package, or a bare model, read and checked."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from . import manifest as manifest_file
+from .blob import Blob
+from .config import Config, parse_config
+from .errors import Finding, PackageError, errors_in, refusal
+from .kernel_file import KernelFile
+from .manifest import Manifest, parse_manifest
+from .model import Model
+from .model_checks import check_model
+from .source import Directory, Source, read_file, reading
+from .target import Target
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass
+class Package:
+    """With errors among its findings, it holds only the parts that could be read."""
+
+    path: str
+    source: Source | None  # None for a bare model.
+    manifest: Manifest
+    models: list[Model] = field(default_factory=list)
+    config: Config = field(default_factory=lambda: Config({}))
+    code: list[KernelFile] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+    @cached_property
+    def trust_digest(self) -> str:
+        """Covers all of custom_op/, and the records that say what in it gets called."""
+        import json
+
+        listing = [(file.name, file.sha256, file.record and file.record[1:]) for file in self.code]
+        return "sha256:" + Blob(json.dumps(listing, sort_keys=True).encode()).sha256()
+
+    @property
+    def targets(self) -> list[Target]:
+        return sorted({file.library.target for file in self.code if file.library})
+
+    def code_for(self, target: Target, build_type: str = "release") -> list[KernelFile]:
+        """The files that can run on a target, best first."""
+        ranked = [
+            (file.library.rank(build_type), at)
+            for at, file in enumerate(self.code)
+            if file.library and file.library.target == target
+        ]
+        return [self.code[at] for _, at in sorted(ranked)] + [f for f in self.code if f.is_python]
+
+    def choose(self, model: int | str | None) -> list[int]:
+        """The positions of the models that a session runs, in that order."""
+        names = self.manifest.models
+        if model is None:
+            if not self.manifest.wiring:
+                return [0]
+            from .wiring import execution_order
+
+            return execution_order(self.manifest.wiring, len(names))
+        for at, name in enumerate(names):
+            if model in (name, os.path.splitext(name)[0], at, str(at)):
+                return [at]
+        remedy = f"Choose one of {', '.join(names)}."
+        raise refusal("model-unknown", self.path, f"it has no model {model!r}", remedy)
+
+
+@contextmanager
+def collecting(findings: list[Finding]) -> Iterator[None]:
+    """Notes a refusal and goes on, so that one pass reports everything."""
+    try:
+        yield
+    except PackageError as error:
+        findings += error.findings
+
+
+def read_model(blob: Blob, place: str) -> Model:
+    identifier = blob.data[4:8]
+    if identifier not in (b"TFL3", b"CIR0"):
+        pointer = blob.data[:15] == b"version https:/"
+        raise refusal(
+            "model-format", place, "it is not a TFLite or circle model",
+            "It is a Git LFS pointer: run `git lfs pull`." if pointer else "Check the file.",
+        )  # fmt: skip
+    model = Model(blob, place)
+    if identifier == b"CIR0":
+        from .circle import from_circle
+
+        with reading(place):
+            model = from_circle(model)
+    if findings := check_model(model):
+        raise PackageError(*findings)
+    return model
+
+
+def model_type(blob: Blob) -> str:
+    return "circle" if blob.data[4:8] == b"CIR0" else "tflite"
+
+
+def _read_contents(package: Package, source: Source) -> None:
+    manifest, findings = package.manifest, package.findings
+    place = source.place(manifest_file.PATH)
+    read: dict[str, Model] = {}
+    for name, kind in zip(manifest.models, manifest.model_types):
+        with collecting(findings):
+            if kind not in ("tflite", "circle"):
+                message = f"{name} has the type '{kind}', which nnpkg does not run"
+                raise refusal("model-kind", place, message, "The types are tflite and circle.")
+            if name not in read:
+                read[name] = read_model(source.read(name), source.place(name))
+            package.models.append(read[name])
+    if manifest.wiring and len(package.models) == len(manifest.models):
+        from .wiring import check_wiring
+
+        findings += check_wiring(manifest.wiring, package.models, place)
+
+    for name in (f"metadata/{config}" for config in manifest.configs[:1]):
+        if not source.exists(name):
+            message, remedy = "the config file is missing", "Add it, or remove it from `configs`."
+            findings.append(Finding("config-missing", source.place(name), message, remedy, "warning"))
+            continue
+        with collecting(findings):
+            package.config = parse_config(source.read(name).data, source.place(name), findings)
+
+    with collecting(findings):
+        for name in source.names("custom_op"):
+            with collecting(findings):
+                record = manifest.files.get(name)
+                file = KernelFile(name, source.read(name), source.place(name), record)
+                if record and record.sha256 != file.sha256:
+                    raise PackageError(digest_mismatch(file.place))
+                package.code.append(file)
+    for name in manifest.files:
+        if name.startswith("custom_op/") and not source.exists(name):
+            message, remedy = "it was packed, and is gone", "Pack again if it is still needed."
+            findings.append(Finding("file-missing", source.place(name), message, remedy, "warning"))
+
+
+def digest_mismatch(place: str) -> Finding:
+    message = "its SHA-256 is not the one that the MANIFEST records"
+    return Finding("digest-mismatch", place, message, "It changed after packing: pack again.")
+
+
+def open_source(path: str) -> Source | None:
+    """None if `path` is neither a directory nor a zip."""
+    if os.path.isdir(path):
+        return Directory(path)
+    with reading(path):
+        if not os.path.isfile(path):
+            return None
+        with open(path, "rb") as file:
+            head = file.read(8)
+    # A model with metadata has a zip appended, so only the start of a file tells.
+    if head[:2] != b"PK" or head[4:] in (b"TFL3", b"CIR0"):
+        return None
+    from .zip_source import Zip
+
+    return Zip(path)
+
+
+def read_package(path: StrPath) -> Package:
+    """Raises PackageError only if not even the manifest can be read."""
+    path = os.fspath(path)
+    source = open_source(path)
+    if source is None:
+        blob = read_file(path)
+        package = Package(path, None, Manifest((os.path.basename(path),), (model_type(blob),)))
+        with collecting(package.findings):
+            package.models.append(read_model(blob, path))
+        return package
+    if not source.exists(manifest_file.PATH):
+        raise refusal(
+            "manifest-missing", path, f"it has no {manifest_file.PATH}, so it is not a package",
+            "Make one with `nnpkg pack MODEL -o OUT`.",
+        )  # fmt: skip
+    findings: list[Finding] = []
+    raw = source.read(manifest_file.PATH).data
+    manifest = parse_manifest(raw, source.place(manifest_file.PATH), findings)
+    package = Package(path, source, manifest, findings=findings)
+    _read_contents(package, source)
+    return package
+
+
+def open_package(path: StrPath) -> Package:
+    """A package with no errors, or PackageError with all of them."""
+    package = read_package(path)
+    if errors := errors_in(package.findings):
+        raise PackageError(*errors)
+    return package

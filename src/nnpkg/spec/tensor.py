@@ -1,0 +1,152 @@
+"""Element types, and what is known about a tensor apart from its data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray[Any, np.dtype[Any]]
+Shape = tuple[int, ...]
+
+# Name and bits per element, by the type's number in .tflite files.
+TYPES = (
+    ("float32", 32), ("float16", 16), ("int32", 32), ("uint8", 8), ("int64", 64), ("string", 0),
+    ("bool", 8), ("int16", 16), ("complex64", 64), ("int8", 8), ("float64", 64),
+    ("complex128", 128), ("uint64", 64), ("resource", 0), ("variant", 0), ("uint32", 32),
+    ("uint16", 16), ("int4", 4), ("bfloat16", 16), ("int2", 2), ("uint4", 4),
+    ("float8_e4m3fn", 8), ("float8_e5m2", 8),
+)  # fmt: skip
+TYPE_CODES = {name: code for code, (name, _) in enumerate(TYPES)}
+STRING, RESOURCE, VARIANT = 5, 13, 14
+
+
+@cache
+def numpy_dtype(code: int) -> np.dtype[Any]:
+    """Strings are objects (bytes). Types that hold no numbers are a void of their name."""
+    name = TYPES[code][0] if 0 <= code < len(TYPES) else f"type{code}"
+    if code == STRING:
+        return np.dtype(object)
+    if code in (RESOURCE, VARIANT) or name not in TYPE_CODES:
+        return np.dtype([(name, "V0")])
+    if hasattr(np, name + "_" * (name == "bool")):
+        return np.dtype(name)
+    import ml_dtypes
+
+    return np.dtype(getattr(ml_dtypes, name))
+
+
+@cache
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    if dtype.kind in "OSUT":
+        return "string"
+    return dtype.names[0] if dtype.names else dtype.name
+
+
+def describe(dtype: np.dtype[Any], shape: Sequence[int]) -> str:
+    """As in `float32[?, 10]`."""
+    return f"{dtype_name(dtype)}[{', '.join('?' if n < 0 else str(n) for n in shape)}]"
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """real = scale * (q - zero_point), for the whole tensor or along one axis."""
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int = 0
+
+    @property
+    def scale(self) -> float:
+        (scale,) = self.scales
+        return scale
+
+    @property
+    def zero_point(self) -> int:
+        (zero_point,) = self.zero_points
+        return zero_point
+
+
+@dataclass(frozen=True, init=False)
+class TensorSpec:
+    """A tensor's shape, dtype and quantization.
+
+    Those from a model also have its `name`, its `index` in the subgraph, a
+    `shape_signature` with -1 for each free dimension, and a constant's `value`.
+    """
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    quantization: Quantization | None
+    name: str = field(compare=False)
+    index: int = field(compare=False, repr=False)
+    shape_signature: Shape = field(compare=False, repr=False)
+    value: Array | None = field(compare=False, repr=False)
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        dtype: Any,
+        quantization: Quantization | None = None,
+        *,
+        name: str = "",
+        index: int = -1,
+        shape_signature: Shape | None = None,
+        value: Array | None = None,
+    ) -> None:
+        shape = tuple(map(int, shape))
+        self.__dict__.update(
+            shape=shape,
+            dtype=np.dtype(dtype),
+            quantization=quantization,
+            name=name,
+            index=index,
+            shape_signature=shape_signature or shape,
+            value=value,
+        )
+
+    def __str__(self) -> str:
+        return describe(self.dtype, self.shape_signature)
+
+    def accepts(self, shape: Sequence[int]) -> bool:
+        """Whether `shape` differs only in free dimensions."""
+        return len(shape) == len(self.shape_signature) and all(
+            wanted in (-1, size) for wanted, size in zip(self.shape_signature, shape)
+        )
+
+
+def decode(data: Any, code: int, shape: Shape) -> Array:
+    """The array in a tensor's bytes: a view, but for strings and types below 8 bits."""
+    count = int(np.prod(shape, dtype=np.int64)) if shape else 1
+    if code == STRING:
+        result = np.empty(count, object)
+        if count:
+            text, ends = bytes(data), np.frombuffer(data, "<i4", count + 1, 4).tolist()
+            result[:] = [text[start:end] for start, end in zip(ends, ends[1:])]  # noqa: RUF007
+        return result.reshape(shape)
+    name, bits = TYPES[code]
+    if bits >= 8:
+        return np.ndarray(shape, numpy_dtype(code), data)
+    packed = np.frombuffer(data, np.uint8)[:, None]
+    top = (packed << np.arange(8 - bits, -1, -bits, dtype=np.uint8)).ravel()[:count]
+    values = (top if name[0] == "u" else top.view(np.int8)) >> (8 - bits)
+    return values.astype(numpy_dtype(code)).reshape(shape)
+
+
+def pack_bits(array: Array, bits: int) -> bytes:
+    values = array.astype(np.int8).view(np.uint8).ravel() & ((1 << bits) - 1)
+    rows = np.pad(values, (0, -len(values) % (8 // bits))).reshape(-1, 8 // bits)
+    return bytes((rows << np.arange(0, 8, bits)).sum(axis=1).astype(np.uint8))
+
+
+def as_strings(value: Any) -> Array:
+    """An object array of bytes, with text encoded as UTF-8. TypeError for anything else."""
+    array = np.array(value, dtype=object)
+    for at, item in enumerate(array.flat):
+        if not isinstance(item, str | bytes):
+            raise TypeError(f"an element is {type(item).__name__}, not str or bytes")
+        array.flat[at] = item.encode() if isinstance(item, str) else item
+    return array
