@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from elftools.elf.elffile import ELFFile
 
 from .declaration import Declaration, declarations_in
@@ -26,6 +27,8 @@ _ABSOLUTE = {
     "riscv64": {26},  # HI20
     "i686": {1},  # 32
 }
+# Relative ones, which cannot reach another library. Code for an executable has them.
+_NEARBY = {"x86_64": 2, "aarch64": 275}  # PC32, ADR_PREL_PG_HI21
 _ALLOC, _EXECUTABLE = 2, 4
 _REBUILD = "Build it with `nnpkg build`, or with `cc -c -fPIC` and `ar rcs`."
 
@@ -40,6 +43,7 @@ class Binary:
     defined: set[str] = field(default_factory=set)
     undefined: set[str] = field(default_factory=set)
     needed: list[str] = field(default_factory=list)
+    nearby: dict[str, str] = field(default_factory=dict)  # Symbol: a member that expects it near.
     glibc: tuple[int, ...] = ()
     declarations: list[Declaration] = field(default_factory=list)
 
@@ -77,20 +81,20 @@ def _members(data: bytes, place: str) -> Iterator[tuple[str, bytes]]:
 
 
 def _entries(data: bytes, section: Any, dtype: list[tuple[str, str]]) -> Any:
-    """A table as one array: pyelftools takes 50 µs for each entry."""
-    import numpy as np
-
+    """A table as one array: pyelftools parses entries one by one, far too slowly."""
     count = section["sh_size"] // np.dtype(dtype).itemsize
     return np.frombuffer(data, dtype, count, section["sh_offset"])
 
 
-def _read_symbols(binary: Binary, data: bytes, elf: Any, table: Any) -> None:
+def _read_symbols(binary: Binary, data: bytes, elf: Any, table: Any) -> dict[int, str]:
+    """Returns the undefined ones by index."""
     middle = [("info", "u1"), ("other", "u1"), ("section", "<u2")]
     layout = [*middle, ("rest", "V16")] if elf.elfclass == 64 else [("rest", "V8"), *middle]
     symbols = _entries(data, table, [("name", "<u4"), *layout])
     strings = table.stringtable["sh_offset"]
-    visible = symbols[symbols["info"] >> 4 != 0][:200_000]
-    for offset, info, other, section in visible[["name", "info", "other", "section"]].tolist():
+    (visible,) = (symbols["info"] >> 4).nonzero()
+    rows, outside = symbols[visible[:200_000]][["name", "info", "other", "section"]].tolist(), {}
+    for index, (offset, info, other, section) in zip(visible.tolist(), rows):
         start = strings + offset
         name = data[start : start + 512].partition(b"\0")[0].decode(errors="replace")
         if section:
@@ -99,6 +103,9 @@ def _read_symbols(binary: Binary, data: bytes, elf: Any, table: Any) -> None:
                 binary.functions.add(name)
         elif info >> 4 == 1:  # A weak symbol may stay undefined.
             binary.undefined.add(name)
+            if other & 3 == 0 and name not in ("_GLOBAL_OFFSET_TABLE_", "__dso_handle"):
+                outside[index] = name
+    return outside
 
 
 def _read_object(binary: Binary, member: str, data: bytes, place: str) -> None:
@@ -114,12 +121,13 @@ def _read_object(binary: Binary, member: str, data: bytes, place: str) -> None:
     binary.arches.add(arch)
     binary.soft_float |= arch == "riscv64" and elf["e_flags"] & 6 != 4
     sections, scanned = list(elf.iter_sections()), 0
+    outside, nearby = dict[int, str](), set[int]()
     for section in sections:
         kind, start, size = section["sh_type"], section["sh_offset"], section["sh_size"]
         if kind != "SHT_NOBITS" and (start + size > len(data) or (scanned := scanned + size) > len(data)):
             raise ValueError("a section runs past the end of the file")
         if kind == ("SHT_DYNSYM" if binary.shared else "SHT_SYMTAB"):
-            _read_symbols(binary, data, elf, section)
+            outside = _read_symbols(binary, data, elf, section)
         elif kind == "SHT_PROGBITS" and section["sh_flags"] & (_ALLOC | _EXECUTABLE) == _ALLOC:
             try:
                 binary.declarations += declarations_in(data[start : start + size])
@@ -146,9 +154,12 @@ def _read_object(binary: Binary, member: str, data: bytes, place: str) -> None:
                 continue
             word = f"<u{elf.elfclass // 8}"
             layout = [("at", word), ("info", word), ("add", word)][: 2 + (kind == "SHT_RELA")]
-            types = _entries(data, section, layout)["info"] & (255 if elf.elfclass == 32 else 65535)
+            infos = _entries(data, section, layout)["info"]
+            types = infos & (255 if elf.elfclass == 32 else 65535)
+            nearby.update((infos[types == _NEARBY.get(arch, -1)] >> 32).tolist())
             if _ABSOLUTE.get(arch, set()) & set(types.tolist()) and member not in binary.not_pic:
                 binary.not_pic.append(member)
+    binary.nearby.update({outside[index]: member for index in nearby & outside.keys()})
 
 
 def read_binary(data: bytes, place: str) -> Binary:
@@ -176,5 +187,7 @@ def read_binary(data: bytes, place: str) -> Binary:
     if not binary.arches:
         raise refusal("library-format", place, "the archive is empty", _REBUILD)
     binary.undefined -= binary.defined
+    far = {member for name, member in binary.nearby.items() if name in binary.undefined}
+    binary.not_pic = sorted({*binary.not_pic, *far})
     binary.declarations = list(dict.fromkeys(binary.declarations))
     return binary

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from .blob import Blob
 from .declaration import Declaration
-from .errors import refusal
+from .errors import PackageError, refusal
 from .manifest import FileRecord
 from .target import LibraryName, identifier
 
@@ -79,7 +79,7 @@ class KernelFile:
         """Every op that the file offers, or only the one called `name`."""
         if name and entry:
             if entry not in self.binary.functions:
-                raise refusal(*self.missing_entry(entry))
+                raise self.missing_entry(entry)
             return [Declaration(name, entry=entry)]
         found = self.scan()
         if name:
@@ -93,21 +93,23 @@ class KernelFile:
         if self.is_python:
             if name and not self.scan():
                 return [Declaration(name)]  # It may register ops under computed names.
-            raise refusal(
-                "entry-missing", self.place, f"it registers no op {name or ''}".rstrip(),
-                f'Write `ops = nnpkg.Registry()`, and `@ops.op("{name or "Name"}")` on a function.',
-            )  # fmt: skip
-        raise refusal(*self.missing_entry(identifier(name) + "Eval" if name else ""))
+            raise self.missing_python_op(name)
+        raise self.missing_entry(identifier(name) + "Eval" if name else "")
 
-    def missing_entry(self, entry: str) -> tuple[str, str, str, str]:
-        """The code, place, message and remedy for an entry symbol that is not exported."""
+    def missing_python_op(self, name: str | None) -> PackageError:
+        return refusal(
+            "entry-missing", self.place, f"it registers no op {name or ''}".rstrip(),
+            f'Write `ops = nnpkg.Registry()`, and `@ops.op("{name or "Name"}")` on a function.',
+        )  # fmt: skip
+
+    def missing_entry(self, entry: str) -> PackageError:
         pattern = rf"_Z\w*?\d+({re.escape(entry) or '[A-Za-z_][A-Za-z_0-9]*Eval'})[A-Zv]"
         for symbol in sorted(self.binary.functions):
             if match := re.match(pattern, symbol):
                 message = f"{match[1]} has the C++-mangled name {symbol}"
-                return "entry-mangled", self.place, message, 'Declare it extern "C".'
+                return refusal("entry-mangled", self.place, message, 'Declare it extern "C".')
         message = f"it exports no {entry or '<Op>Eval function and no NNPKG_LIBRARY table'}"
         if others := [offer.id for offer in self.scan()]:
             message += f" (it offers {', '.join(others[:10])})"
         remedy = "Define it, neither static nor hidden, or name another: --op NAME=FILE:SYMBOL."
-        return "entry-missing", self.place, message, remedy
+        return refusal("entry-missing", self.place, message, remedy)

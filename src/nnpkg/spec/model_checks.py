@@ -28,7 +28,7 @@ for _codes, _first in (
 ):
     _FIRST_OPTIONAL[list(_codes)] = _first
 # CALL_ONCE, HASHTABLE, VAR_HANDLE and STABLEHLO_IOTA take no input.
-_NO_INPUTS = (CUSTOM, CALL_ONCE, 136, 142, 191)
+_NO_INPUTS = (CUSTOM, CALL_ONCE, 136, 142, 190)
 # CALL_ONCE, HASHTABLE_IMPORT and ASSIGN_VARIABLE give no output; a branch need not.
 _NO_OUTPUTS = (CUSTOM, CALL_ONCE, 138, 144, IF)
 # By builtin code: the tag of its options table, and the slots that must be positive.

@@ -142,11 +142,30 @@ def pack_bits(array: Array, bits: int) -> bytes:
     return bytes((rows << np.arange(0, 8, bits)).sum(axis=1).astype(np.uint8))
 
 
-def as_strings(value: Any) -> Array:
-    """An object array of bytes, with text encoded as UTF-8. TypeError for anything else."""
+def conform(value: Any, dtype: np.dtype[Any]) -> Array:
+    """`value` as an array of `dtype`, or TypeError. Only plain Python values are converted."""
+    if dtype.kind == "O":
+        return _as_strings(value)
+    try:
+        array = np.asarray(value)
+        if array.dtype == dtype:
+            return array
+        plain = type(value) in (list, tuple, float, int, bool, complex)
+        narrows = array.dtype.kind in {"i": "fc", "u": "fc", "b": "fciu", "c": ""}.get(dtype.kind, "c")
+        if array.dtype.newbyteorder("=") == dtype or (
+            plain and array.dtype.kind in "biufc" and not (narrows and array.size)
+        ):
+            return np.array(value, dtype)
+    except (ValueError, OverflowError) as error:
+        raise TypeError(f"no {dtype_name(dtype)} array ({error})") from None
+    raise TypeError(type(value).__name__ if array.dtype.kind == "O" else dtype_name(array.dtype))
+
+
+def _as_strings(value: Any) -> Array:
+    """An object array of bytes, with text encoded as UTF-8."""
     array = np.array(value, dtype=object)
     for at, item in enumerate(array.flat):
         if not isinstance(item, str | bytes):
-            raise TypeError(f"an element is {type(item).__name__}, not str or bytes")
+            raise TypeError(type(item).__name__)
         array.flat[at] = item.encode() if isinstance(item, str) else item
     return array

@@ -115,6 +115,11 @@ int32_t nnb_reset(Bridge *bridge) {
   return NNPKG_OK;
 }
 
+void nnb_forget_views(Bridge *bridge) {
+  for (auto &step : bridge->steps)
+    if (step->op == &nnpkg::kPythonAdapter) step->op->reset(&step->node);
+}
+
 const char *nnb_take_failure(Bridge *bridge, int32_t *step) {
   if (!bridge->failed) return nullptr;
   bridge->failed = false;
@@ -122,11 +127,19 @@ const char *nnb_take_failure(Bridge *bridge, int32_t *step) {
   return bridge->failure.c_str();
 }
 
-uint64_t nnb_stamp(Bridge *bridge, int32_t subgraph, int32_t index) {
+void nnb_tensor(Bridge *bridge, int32_t subgraph, int32_t index, nnpkg_tensor *result) {
   const engine::Tensor &tensor = bridge->subgraphs[subgraph].context->tensors[index];
-  auto stamp = static_cast<uint64_t>(reinterpret_cast<uintptr_t>(tensor.data));
-  for (int size : *tensor.dims) stamp = (stamp ^ stamp >> 29) * 0x9e3779b97f4a7c15 + size + 1;
-  return stamp;
+  result->data = tensor.data;
+  result->bytes = tensor.bytes;
+  result->dims = tensor.dims->begin();
+  result->rank = tensor.dims->size;
+  result->dtype = engine::FileType(tensor.type);
+}
+
+int32_t nnb_is_static(Bridge *bridge, int32_t subgraph) {
+  const engine::Context &context = *bridge->subgraphs[subgraph].context;
+  return std::none_of(context.tensors, context.tensors + context.num_tensors,
+                      [](const engine::Tensor &each) { return each.allocation == engine::kHeap; });
 }
 
 void nnb_survey(Bridge *bridge, void *delegate) {

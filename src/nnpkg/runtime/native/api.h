@@ -57,10 +57,14 @@ NNB_API void nnb_add_subgraph(nnpkg::Bridge *, int32_t offered, int32_t num_tens
 NNB_API nnpkg_node *nnb_add_step(nnpkg::Bridge *, const nnb_step *);
 NNB_API void *nnb_delegate(nnpkg::Bridge *);
 NNB_API int32_t nnb_reset(nnpkg::Bridge *);
+// Python has dropped its views: the next eval of each step says NNB_EVAL_MOVED.
+NNB_API void nnb_forget_views(nnpkg::Bridge *);
 // Takes the last failure's message, or NULL. The step is -1 if no kernel is at fault.
 NNB_API const char *nnb_take_failure(nnpkg::Bridge *, int32_t *step);
-// Changes whenever a tensor's address or shape does.
-NNB_API uint64_t nnb_stamp(nnpkg::Bridge *, int32_t subgraph, int32_t tensor);
+// Describes one of the engine's tensors, until the engine next runs or allocates.
+NNB_API void nnb_tensor(nnpkg::Bridge *, int32_t subgraph, int32_t index, nnpkg_tensor *);
+// Whether a run leaves every tensor of the subgraph where it is.
+NNB_API int32_t nnb_is_static(nnpkg::Bridge *, int32_t subgraph);
 
 // Instead of claiming, asks another delegate which nodes it would claim.
 NNB_API void nnb_survey(nnpkg::Bridge *, void *delegate);

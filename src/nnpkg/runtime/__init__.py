@@ -1,0 +1,1 @@
+"""Planning, loading and running. Internal: the public names are in `nnpkg`."""

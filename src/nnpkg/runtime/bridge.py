@@ -1,0 +1,305 @@
+"""All of the ctypes code: the bridge, kernel libraries, and views of their memory."""
+
+from __future__ import annotations
+
+import ctypes as c
+import os
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..spec.errors import Error
+from ..spec.model import Model
+from ..spec.tensor import Array, Shape
+from .paths import native_folder
+
+# As in native/api.h.
+EVAL, EVAL_MOVED, PREPARE, PHASES = range(4)
+PYTHON_PREPARE, MAY_BE_DYNAMIC, MODEL_OPTIONS = 1, 2, 4
+_VARIABLE = 2
+
+_int, _size, _pointer, _text = c.c_int32, c.c_size_t, c.c_void_p, c.c_char_p
+_Callback = c.CFUNCTYPE(None, c.c_int)
+
+
+def _struct(name: str, **fields: Any) -> Any:
+    return type(name, (c.Structure,), {"_fields_": list(fields.items())})
+
+
+_Tensor = _struct(
+    "Tensor", size=_size, data=_pointer, bytes=_size, count=_size, dims=c.POINTER(_int),
+    rank=_int, dtype=_int, flags=_int,
+)  # fmt: skip
+_String = _struct("String", data=_text, size=_size)
+_Host = _struct(
+    "Host", size=_size, fail=c.PYFUNCTYPE(_int, _pointer, _text),
+    set_shape=c.PYFUNCTYPE(_int, _pointer, _int, _int, _pointer),
+    set_dynamic=c.PYFUNCTYPE(_int, _pointer, _int),
+    set_strings=c.PYFUNCTYPE(_int, _pointer, _int, _pointer),
+)  # fmt: skip
+_Tensors = c.POINTER(c.POINTER(_Tensor))
+_Node = _struct(
+    "Node", size=_size, host=c.POINTER(_Host), state=_pointer, scratch=_pointer, inputs=_Tensors,
+    outputs=_Tensors, num_inputs=_int, num_outputs=_int, options=_pointer, options_size=_size,
+    version=_int, threads=_int,
+)  # fmt: skip
+_Op = _struct(
+    "Op", size=_size, declaration=_text, create=_pointer, prepare=_pointer, eval=_pointer,
+    reset=_pointer, destroy=_pointer,
+)  # fmt: skip
+_Table = _struct("Table", size=_size, count=_size, ops=_pointer)
+_Step = _struct(
+    "Step", op=_pointer, eval=_pointer, guard=_pointer, label=_text, indices=_text, options=_text,
+    options_size=_size, num_nodes=_int, num_inputs=_int, num_outputs=_int, subgraph=_int,
+    version=_int, flags=_int,
+)  # fmt: skip
+_Landmark = _struct("Landmark", name=_text, index=_int, dtype=_int)
+
+
+@cache
+def _library() -> Any:
+    try:
+        library = c.CDLL(os.path.join(native_folder(), "libbridge.so"))
+    except OSError as error:
+        raise Error(f"nnpkg's bridge cannot be loaded: {error}. Install nnpkg again.") from None
+    for name, result, *arguments in (
+        ("create", _pointer, _Callback, _pointer, _int),
+        ("release", None, _pointer),
+        ("add_subgraph", None, _pointer, _int, _int, _pointer, _int),
+        ("add_step", _pointer, _pointer, _pointer),
+        ("delegate", _pointer, _pointer),
+        ("reset", _int, _pointer),
+        ("forget_views", None, _pointer),
+        ("take_failure", _text, _pointer, _pointer),
+        ("tensor", None, _pointer, _int, _int, _pointer),
+        ("is_static", _int, _pointer, _int),
+        ("survey", None, _pointer, _pointer),
+        ("surveyed", c.POINTER(_int), _pointer, _int, _pointer),
+        ("observe", None, _pointer, _int, _pointer, _int),
+        ("take_events", c.POINTER(c.c_int64), _pointer, _pointer),
+    ):
+        function = getattr(library, "nnb_" + name)
+        function.restype, function.argtypes = result, arguments
+    return library
+
+
+class Memory(NamedTuple):
+    """A tensor's place in native memory, at one moment."""
+
+    address: int  # 0 for a dynamic output that has no shape yet.
+    size: int
+    shape: Shape
+    type: int
+    variable: bool
+
+
+def _memory(tensor: Any) -> Memory:
+    shape = tuple(tensor.dims[: tensor.rank]) if tensor.rank else ()
+    return Memory(tensor.data or 0, tensor.bytes, shape, tensor.dtype, tensor.flags & _VARIABLE > 0)
+
+
+class Loan:
+    """The base of every array over native memory. While it lives, so does its `owner`."""
+
+    def __init__(self, memory: Memory, writable: bool, owner: object) -> None:
+        self.owner = owner
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (memory.size if memory.address else 0,),
+            "data": (memory.address or id(self), not writable),
+        }
+
+    def bytes(self) -> Array:
+        return np.asarray(self)
+
+
+class NativeEntry(NamedTuple):
+    op: int = 0  # An nnpkg_op, or
+    eval: int = 0  # an nnfw_custom_eval.
+    guard: int = 0
+
+
+class Observer(NamedTuple):
+    """See nnb_observe. `current` is a writable buffer of four bytes."""
+
+    timed: bool = False
+    current: Any = None
+    poison: int = -1
+
+
+class NodeHandle:
+    """A step's nnpkg_node, with the host functions that a native kernel would call."""
+
+    def __init__(self, address: int) -> None:
+        self._address, self._node = address, _Node.from_address(address)
+
+    @property
+    def threads(self) -> int:
+        return int(self._node.threads)
+
+    def inputs(self) -> list[Memory | None]:
+        tensors = self._node.inputs[: self._node.num_inputs]
+        return [_memory(tensor[0]) if tensor else None for tensor in tensors]
+
+    def output(self, index: int) -> Memory:
+        return _memory(self._node.outputs[index][0])
+
+    def fail(self, message: str) -> None:
+        self._node.host[0].fail(self._address, message.encode(errors="backslashreplace"))
+
+    def set_shape(self, index: int, shape: Sequence[int]) -> None:
+        dims = np.array(shape, np.int32).tobytes()
+        self._check(self._node.host[0].set_shape(self._address, index, len(shape), dims))
+
+    def set_dynamic(self, index: int) -> None:
+        self._check(self._node.host[0].set_dynamic(self._address, index))
+
+    def set_strings(self, index: int, strings: Sequence[bytes]) -> None:
+        array = (_String * len(strings))(*((string, len(string)) for string in strings))
+        self._check(self._node.host[0].set_strings(self._address, index, array))
+
+    @staticmethod
+    def _check(status: int) -> None:
+        if status:
+            raise Refused
+
+
+class Refused(Exception):
+    """The bridge refused a call, and has the reason."""
+
+
+class Bridge:
+    """Owns the native bridge. The engine keeps its own reference for as long as it needs one."""
+
+    _handle = None
+
+    def __init__(self, model: Model, threads: int, callback: Callable[[int], object]) -> None:
+        self._api = _library()
+        self._callback, self._done = _Callback(callback), _int()
+        self.done = memoryview(self._done).cast("B")
+        self._handle = self._api.nnb_create(self._callback, c.addressof(self._done), threads)
+        for subgraph in range(model.num_subgraphs):
+            first, count = int(model.tensor_bounds[subgraph]), model.num_tensors(subgraph)
+            marks = [
+                (model.tensor_names.bytes_of(first + at)[:4096], at, model.types[first + at])
+                for at in ({0, count // 2, count - 1} if count else ())
+            ]
+            offered = not model.graph_names.bytes_of(subgraph).startswith(b"VALIDATION:")
+            array = (_Landmark * len(marks))(*marks)
+            self._api.nnb_add_subgraph(self._handle, offered, count, array, len(marks))
+
+    def __del__(self) -> None:
+        if self._handle:
+            self._api.nnb_release(self._handle)
+
+    def _get_native_delegate_pointer(self) -> int:
+        """What the engine's Interpreter asks of a delegate."""
+        return int(self._api.nnb_delegate(self._handle))
+
+    def add_step(
+        self,
+        entry: NativeEntry,
+        label: str,
+        subgraph: int,
+        indices: tuple[Sequence[int], Sequence[int], Sequence[int]],
+        options: bytes,
+        version: int,
+        flags: int,
+    ) -> NodeHandle:
+        packed = np.array([index for part in indices for index in part], np.int32).tobytes()
+        step = _Step(
+            *entry, label.encode(), packed, options, len(options), *map(len, indices), subgraph,
+            version, flags,
+        )  # fmt: skip
+        address = self._api.nnb_add_step(self._handle, c.addressof(step))
+        if not address:
+            raise Refused
+        return NodeHandle(address)
+
+    def reset(self) -> None:
+        if self._api.nnb_reset(self._handle):
+            raise Refused
+
+    def forget_views(self) -> None:
+        self._api.nnb_forget_views(self._handle)
+
+    def take_failure(self) -> tuple[int, str] | None:
+        step = _int()
+        message = self._api.nnb_take_failure(self._handle, c.addressof(step))
+        return None if message is None else (step.value, message.decode(errors="replace"))
+
+    def tensor(self, subgraph: int, index: int) -> Memory:
+        tensor = _Tensor()
+        self._api.nnb_tensor(self._handle, subgraph, index, c.addressof(tensor))
+        return _memory(tensor)
+
+    def is_static(self, subgraph: int) -> bool:
+        return bool(self._api.nnb_is_static(self._handle, subgraph))
+
+    def survey(self, delegate: int) -> None:
+        self._api.nnb_survey(self._handle, delegate)
+
+    def surveyed(self, subgraph: int) -> list[int]:
+        count = _size()
+        nodes = self._api.nnb_surveyed(self._handle, subgraph, c.addressof(count))
+        return nodes[: count.value] if count.value else []
+
+    def observe(self, observer: Observer) -> None:
+        self._current = None if observer.current is None else _int.from_buffer(observer.current)
+        address = None if self._current is None else c.addressof(self._current)
+        self._api.nnb_observe(self._handle, observer.timed, address, observer.poison)
+
+    def take_events(self) -> Array:
+        """Rows of step, start and end, in nanoseconds of the monotonic clock."""
+        count = _size()
+        events = self._api.nnb_take_events(self._handle, c.addressof(count))
+        return np.array(events[: 3 * count.value] if count.value else [], np.int64).reshape(-1, 3)
+
+
+class SharedLibrary:
+    """Never unloaded: a thread or an exit handler may still be in its code. Raises OSError."""
+
+    def __init__(self, path: str) -> None:
+        self._library = c.CDLL(path, os.RTLD_NOW | os.RTLD_LOCAL)
+
+    def symbol(self, name: str) -> int:
+        try:
+            return c.cast(self._library[name], _pointer).value or 0
+        except (AttributeError, ValueError):
+            return 0
+
+    def table(self, symbol: str) -> list[tuple[str, int]]:
+        """Each op's declaration and address. ValueError if the table needs a newer host."""
+
+        def known(struct: Any, address: int) -> Any:
+            value, ours = struct.from_address(address), c.sizeof(struct)
+            if not ours <= value.size <= 4096 or any(c.string_at(address, value.size)[ours:]):
+                raise ValueError("its table uses fields that this nnpkg does not know")
+            return value
+
+        if not (address := self.symbol(symbol)):
+            return []
+        table, ops = known(_Table, address), []
+        address = table.ops
+        for _ in range(table.count):
+            op = known(_Op, address)
+            if not (op.declaration and op.eval):
+                raise ValueError("an op in its table has no eval function")
+            ops.append((op.declaration.decode(errors="replace"), address))
+            address += op.size
+        return ops
+
+
+def function_address(function: object) -> int | None:
+    """None if it is not a C function pointer."""
+    if isinstance(function, c._CFuncPtr):
+        return c.cast(function, _pointer).value or 0
+    return None
+
+
+def leak(value: object) -> None:
+    """Keeps a value from ever being destroyed, even at exit."""
+    c.pythonapi.Py_IncRef(c.py_object(value))

@@ -1,0 +1,35 @@
+"""nnpkg's kernels for an Interpreter that the user owns."""
+
+from __future__ import annotations
+
+from ..spec.errors import refusal
+from ..spec.package import StrPath, open_package
+from ..spec.target import Target
+from .dispatch import Dispatcher
+from .registry import Registry
+from .suppliers import Suppliers
+from .trust import Trust, check_trust_argument
+
+
+class _Delegate:
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+
+    def _get_native_delegate_pointer(self) -> int:
+        return self._dispatcher.bridge._get_native_delegate_pointer()
+
+
+def delegate(path: StrPath, *, ops: Registry | None = None, trust: Trust = False) -> object:
+    """An entry for `experimental_delegates` of one stock Interpreter on the same model.
+
+    `path` is that model, or a package whose first model it is. A kernel's failure
+    arrives as the Interpreter's RuntimeError, with the op, node and message.
+    """
+    check_trust_argument(trust)
+    package = open_package(path)
+    if package.manifest.wiring:
+        message = "it wires several models together, and an Interpreter runs one"
+        raise refusal("model-unknown", package.path, message, "Use nnpkg.Session.")
+    suppliers = Suppliers(package, Target.host(), app=list(ops or ()))
+    (plan,) = suppliers.runnable_plans([0], trust)
+    return _Delegate(Dispatcher(plan, 0))

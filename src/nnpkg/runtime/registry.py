@@ -1,0 +1,134 @@
+"""The app's own kernels."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, TypeVar, cast
+
+from ..spec.declaration import BUILTIN, Declaration, version_range
+from ..spec.errors import KernelError
+from .kernel import Function, Kernel
+
+_F = TypeVar("_F", bound=Function)
+Version = int | tuple[int, int | None] | None
+
+
+class Registered(Protocol):
+    """The decorated function or class itself, with two decorators added."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def shape(self, function: _F, /) -> _F: ...
+    def when(self, condition: _F, /) -> _F: ...
+
+
+class _Attach:
+    """`function.shape` or `function.when`, for every op that one registry has it under."""
+
+    def __init__(self, registry: Registry, body: Function, what: str) -> None:
+        self._registry, self._body, self._what = registry, body, what
+
+    def __call__(self, function: _F) -> _F:
+        for kernel in self._registry:
+            if kernel._body is self._body:
+                getattr(kernel, self._what)(function)
+        return function
+
+
+def has_own(body: object, name: str) -> bool:
+    """Whether a kernel class has a method of this name, and not our decorator."""
+    return callable(found := getattr(body, name, None)) and not isinstance(found, _Attach)
+
+
+class Registry:
+    """A set of kernels that the caller owns. A Session takes its content at `prepare()`."""
+
+    def __init__(self) -> None:
+        self._kernels: list[Kernel] = []
+
+    def __iter__(self) -> Iterator[Kernel]:
+        return iter(self._kernels)
+
+    def __getitem__(self, id: str) -> Kernel:
+        """The kernel for an op id. If several versions have one, the first registered."""
+        for kernel in self._kernels:
+            if kernel.id == id:
+                return kernel
+        raise KeyError(id)
+
+    def op(
+        self,
+        name: str,
+        *,
+        version: Version = None,
+        domain: str = "",
+        schema: str = "",
+        dynamic: bool = False,
+    ) -> Callable[[Function], Registered]:
+        """Registers a function, or a class with per-node state, for a custom op.
+
+        `version` is a number or `(lowest, highest)`. `dynamic` says that the
+        outputs' shapes depend on the data.
+        """
+        if not isinstance(name, str):
+            raise KernelError('`op` takes the name of the op: write @ops.op("Name").')
+        try:
+            declaration = Declaration(name, domain, *version_range(version), schema).checked()
+        except ValueError as error:
+            raise KernelError(f"{error}.") from None
+
+        def register(body: Function) -> Registered:
+            if not callable(body):
+                raise KernelError(f"The kernel for {name} is {body!r}, which cannot be called.")
+            if not isinstance(body, type) and not hasattr(body, "__globals__"):
+                body = functools.partial(body)  # Others may take no attributes.
+            self._add([Kernel(declaration, "function", body, dynamic)])
+            for what in ("shape", "when"):
+                if not has_own(body, what):
+                    setattr(body, what, _Attach(self, body, what))
+            return cast(Registered, body)
+
+        return register
+
+    def replace(
+        self, *builtins: str, schema: str = "", dynamic: bool = False
+    ) -> Callable[[Function], Registered]:
+        """Registers a kernel for a builtin op, or for a chain of them as one call."""
+        if not all(isinstance(name, str) for name in builtins):
+            raise KernelError('`replace` takes op names: write @ops.replace("MUL", "ADD").')
+        return self.op(" ".join(builtins), domain=BUILTIN, schema=schema, dynamic=dynamic)
+
+    def load(self, path: str | os.PathLike[str], name: str | None = None) -> list[Kernel]:
+        """Adds every op in a .so, .a, .c, .cc or .py file, or only `name`. Runs its code."""
+        from .loader import load_path
+
+        kernels = load_path(os.fspath(path), name)
+        self._add(kernels)
+        return kernels
+
+    def _add(self, kernels: Sequence[Kernel]) -> None:
+        """All of them, or none."""
+        for at, kernel in enumerate(kernels):
+            check_pattern(kernel._declaration)
+            for other in (*self._kernels, *kernels[:at]):
+                if kernel._declaration.overlaps(other._declaration):
+                    raise KernelError(
+                        f"{kernel.id} already has a kernel (version: {other._declaration.versions})"
+                        ". Register it once, or give the two different versions or domains."
+                    )
+        self._kernels += kernels
+
+
+def check_pattern(declaration: Declaration) -> None:
+    if not declaration.pattern:
+        return
+    from ..spec.builtin_ops import builtin_codes
+
+    for name in declaration.pattern:
+        if name not in builtin_codes():
+            import difflib
+
+            close = difflib.get_close_matches(name.upper(), builtin_codes(), 1)
+            hint = f"Did you mean {close[0]}?" if close else "Use a name such as CONV_2D."
+            raise KernelError(f"{name} is not a builtin op. {hint}")

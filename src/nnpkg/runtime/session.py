@@ -1,0 +1,322 @@
+"""Running a package."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import warnings
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..spec.config import MAX_THREADS
+from ..spec.declaration import Declaration
+from ..spec.errors import Error, InputError, KernelError
+from ..spec.manifest import Port
+from ..spec.package import StrPath, open_package
+from ..spec.target import Target
+from ..spec.tensor import Array, TensorSpec
+from .bridge import Observer, function_address, leak
+from .interface import (
+    Interface,
+    checked_inputs,
+    deliver,
+    in_order,
+    interface_of,
+    main_signature,
+    package_interface,
+)
+from .kernel import CustomKernelRegistrationInfo, Kernel
+from .plan import Plan
+from .registry import Registry
+from .stage import Entry, Stage
+from .suppliers import Suppliers
+from .trust import Trust, check_trust_argument
+
+if TYPE_CHECKING:
+    from .provider import Provider
+
+DEFAULT_THREADS = 1
+_T = TypeVar("_T")
+_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+
+
+class Session:
+    """A package directory, a zip or a bare model, ready to run. Threads may share one.
+
+    `ops` holds the app's kernels. `trust` allows the package's own code: True, or the
+    digest that `nnpkg inspect` prints. `providers` are names or Provider objects, by
+    priority; with `fallback`, one that fails is dropped with a warning. `model` picks
+    one of several models, and `build_type` the libraries to prefer.
+    """
+
+    _stages: Sequence[Stage] = ()
+
+    def __init__(
+        self,
+        path: StrPath,
+        *,
+        ops: Registry | None = None,
+        trust: Trust = False,
+        threads: int | None = None,
+        providers: Sequence[Provider | str] | None = None,
+        fallback: bool = False,
+        model: int | str | None = None,
+        build_type: str = "release",
+    ) -> None:
+        check_trust_argument(trust)
+        if threads is not None and not (type(threads) is int and 1 <= threads <= MAX_THREADS):
+            raise Error(f"threads is {threads!r}. Give a whole number from 1 to {MAX_THREADS}.")
+        if ops is not None and not isinstance(ops, Registry):
+            raise KernelError(f"ops is a {type(ops).__name__}. Give an nnpkg.Registry.")
+        self._package = package = open_package(path)
+        self._path = os.path.abspath(path)
+        self._ops, self._infos, self._trust = ops, Registry(), trust
+        self._wanted = [providers] if isinstance(providers, str) else list(providers or ())
+        self._options = {"threads": threads, "fallback": fallback, "model": model, "build_type": build_type}
+        self._threads = threads or package.config.threads or DEFAULT_THREADS
+        self._positions = package.choose(model)
+        self._wiring = package.manifest.wiring if model is None else None
+        self._model = package.models[self._positions[0]]
+        self._main = main_signature(self._model)
+        self._interface = package_interface(package, None if self._wiring else self._positions[0])
+        self._signatures = {} if self._wiring else self._model.signatures
+
+        self._lock, self._busy, self._closed = threading.RLock(), False, False
+        self._providers: list[Provider | str] = list(self._wanted)
+        self._plans: list[Plan] = []
+        self._fast: Entry | None = None
+        self._observer: Observer | None = None
+        _sessions.add(self)
+
+    @property
+    def inputs(self) -> tuple[TensorSpec, ...]:
+        return self._interface.inputs
+
+    @property
+    def outputs(self) -> tuple[TensorSpec, ...]:
+        return self._interface.outputs
+
+    @property
+    def signatures(self) -> dict[str, Interface]:
+        """Each signature's `inputs` and `outputs`, under the names that it gives them."""
+        return {key: interface_of(self._model, found) for key, found in self._signatures.items()}
+
+    def register_custom_op_info(self, id: str, info: CustomKernelRegistrationInfo) -> None:
+        """Registers an nnfw-style kernel. Call it before `prepare()`."""
+        function = getattr(info, "eval_function", None)
+        address = function_address(function)
+        if not (isinstance(id, str) and id) or not callable(function) or address == 0:
+            raise KernelError(
+                f"Cannot register {id!r}. Give an op id and a CustomKernelRegistrationInfo "
+                "with a function, or a C function pointer that is not NULL."
+            )
+        kernel = Kernel(Declaration(id), "pointer" if address else "nnfw", function)
+        kernel._shape = getattr(info, "shape_function", None)
+
+        def register() -> None:
+            if self._plans:
+                raise KernelError(f"It is too late to register {id}: do it before prepare().")
+            Registry()._add([*(self._ops or ()), kernel])
+            self._infos._add([kernel])
+
+        self._exclusively(register)
+
+    def prepare(self) -> None:
+        """Resolves the ops, loads their kernels and allocates. The first run calls it."""
+        self._exclusively(self._prepare)
+
+    def run(
+        self,
+        inputs: Sequence[Any] | Mapping[str, Any],
+        signature: str | None = None,
+        *,
+        out: Sequence[Array] | Mapping[str, Array] | None = None,
+    ) -> list[Array]:
+        """Takes a list in model order or a dict by name, and returns the outputs in order.
+
+        The caller owns the results. With `out`, they are copied into those arrays.
+        """
+        with self._lock:
+            fast = self._fast
+            if fast is not None and signature is None and out is None and not self._busy:
+                try:
+                    self._busy = True
+                    results = fast.try_run(inputs, True)
+                finally:
+                    self._busy = False
+                if results is not None:
+                    return results
+            return self._exclusively(self._run, inputs, signature, out)
+
+    def reset(self) -> None:
+        """Returns kernels' state and the model's variables to how they were at the start."""
+
+        def reset() -> None:
+            self._fast = None
+            for stage in self._stages:
+                stage.reset()
+
+        self._exclusively(reset)
+
+    def close(self) -> None:
+        """Frees the engine, after any run on another thread. It may be called again."""
+        with self._lock:
+            if self._busy:
+                raise Error("A kernel cannot close the Session that is running it.")
+            self._closed = True
+            self._unload()
+            self._plans, self._providers = [], []
+            self._signatures = {}
+            for name in ("_package", "_model"):
+                self.__dict__.pop(name, None)
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self._unload()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles the recipe, and no state: the copy opens the package for itself."""
+        options = {**self._options, "ops": self._ops, "trust": self._trust, "providers": self._wanted}
+        for kernel in self._infos:
+            if kernel._style == "pointer":
+                raise KernelError(f"The C pointer for {kernel.id} cannot be pickled. Use ops.load.")
+        return _reopen, (self._path, options, self._infos)
+
+    def _exclusively(self, action: Callable[..., _T], *arguments: Any) -> _T:
+        with self._lock:
+            if self._closed:
+                raise Error("This Session is closed. Open another.")
+            if self._busy:
+                raise Error("A kernel cannot use the Session that is running it. Open another.")
+            try:
+                self._busy = True
+                while True:
+                    try:
+                        return action(*arguments)
+                    except KernelError as error:
+                        if not self._fall_back(error):
+                            raise
+            finally:
+                self._busy = False
+
+    def _fall_back(self, error: KernelError) -> bool:
+        failed = getattr(error, "provider", None)
+        if not self._options["fallback"] or failed not in self._providers:
+            return False
+        warnings.warn(f"{error} Going on without that provider.", RuntimeWarning, stacklevel=4)
+        self._providers.remove(failed)
+        self._unload()
+        self._plans = []
+        return True
+
+    def _unload(self) -> None:
+        stages, self._stages, self._fast = self._stages, (), None
+        for stage in stages:
+            stage.close()
+
+    def _prepare(self) -> None:
+        if self._stages and not any(stage.spoiled for stage in self._stages):
+            return
+        self._unload()
+        plans = self._plans or self._plan()
+        try:
+            for plan in plans:
+                self._stages = [*self._stages, Stage(plan, self._threads, self._observer)]
+        except BaseException:
+            self._unload()
+            raise
+        self._plans = plans
+
+    def _plan(self) -> list[Plan]:
+        app = Registry()
+        app._add([*(self._ops or ()), *self._infos])
+        providers: list[Provider] = []
+        for at, wanted in enumerate(self._providers):
+            from .provider import make_provider
+
+            providers.append(make_provider(wanted))
+            self._providers[at] = providers[-1]
+        build_type = str(self._options["build_type"])
+        suppliers = Suppliers(self._package, Target.host(), build_type, list(app), providers)
+        return suppliers.runnable_plans(self._positions, self._trust)
+
+    def _run(self, given: Any, key: str | None, out: Any) -> list[Array]:
+        interface, signature, aliases = self._interface, self._main, {}
+        if key is not None:
+            if key not in self._signatures:
+                known = ", ".join(map(repr, self._signatures)) or "none"
+                raise InputError(f"There is no signature {key!r}. The model has: {known}.")
+            signature = self._signatures[key]
+            interface = interface_of(self._model, signature)
+        elif isinstance(given, Mapping):
+            positions = {index: at for at, (_, index) in enumerate(signature.inputs)}
+            first = (found for found in self._signatures.values() if found.subgraph == 0)
+            aliases = {name: positions[index] for found in first for name, index in found.inputs}
+        self._prepare()
+        inputs = checked_inputs(in_order(given, interface.inputs, "input", aliases), interface.inputs)
+        if out is not None:
+            out = in_order(out, interface.outputs, "output", {})
+        if self._wiring:
+            results = self._run_wired(inputs, out is None)
+        else:
+            entry = self._stages[0].entry(signature)
+            results = entry.run(inputs, out is None)
+            # The fast path has no way to fall back.
+            if key is None and not (self._providers and self._options["fallback"]):
+                self._fast = entry
+        return results if out is None else deliver(results, out)
+
+    def _run_wired(self, inputs: list[Array], copy: bool) -> list[Array]:
+        assert self._wiring
+        given, made = dict(zip(self._wiring.inputs, inputs)), dict[Port, Array]()
+        sources = {sink: source for source, sink in self._wiring.edges}
+        for position, stage in zip(self._positions, self._stages):
+            model = stage.plan.model
+            ports = [Port(position, 0, at) for at in range(len(model.inputs()))]
+            arrays = [given[port] if port in given else made[sources[port]] for port in ports]
+            entry = stage.entry(main_signature(model))
+            results = entry.run(checked_inputs(arrays, model.inputs()), False)
+            made.update((Port(position, 0, at), array) for at, array in enumerate(results))
+        return [made[port].copy() if copy else made[port] for port in self._wiring.outputs]
+
+    def _after_fork(self) -> None:
+        """The child has none of the parent's other threads: neither workers nor a lock's owner."""
+        free = self._lock.acquire(blocking=False)
+        if free and self._busy:  # One of its own kernels forked.
+            self._lock.release()
+            return
+        self._lock, self._busy = threading.RLock(), False
+        if not free or self._threads > 1 or self._providers:
+            leak((self._stages, self._plans, self._providers))  # Teardown would wait for them.
+            self._stages, self._fast, self._plans = (), None, []
+            self._providers = list(self._wanted)
+
+
+def _reopen(path: str, options: dict[str, Any], infos: Registry) -> Session:
+    session = Session(path, **options)
+    session._infos = infos
+    return session
+
+
+def _after_fork() -> None:
+    for session in list(_sessions):
+        session._after_fork()
+
+
+def _before_exit() -> None:
+    """Python ends a daemon thread abruptly, which the engine's frames do not survive."""
+    if any(thread.daemon for thread in threading.enumerate()):
+        for session in list(_sessions):
+            if session._lock.acquire(timeout=10):
+                leak(session)  # Other threads now wait for the lock for good.
+
+
+os.register_at_fork(after_in_child=_after_fork)
+atexit.register(_before_exit)

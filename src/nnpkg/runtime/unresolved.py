@@ -1,0 +1,53 @@
+"""What to tell a user about ops that nothing supplies."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from ..spec.errors import Finding, counted
+from ..spec.package import Package
+from ..spec.target import Target
+from .plan import Plan
+
+_COMPILED = {
+    "edgetpu-custom-op": "Coral's Edge TPU",
+    "ethos-u": "Arm's Ethos-U",
+    "DISPATCH_OP": "a vendor's accelerator",
+}
+
+
+def beyond_kernels(op: str) -> tuple[str, str] | None:
+    """What an op is, and what to do, if no kernel can stand in for it."""
+    if op in _COMPILED:
+        return (
+            f"it holds code compiled for {_COMPILED[op]}, which no kernel can run",
+            "Use the model from before that compilation, or the vendor's delegate "
+            "(--provider delegate:path=LIBRARY).",
+        )
+    if op.startswith("FlexTensorList"):
+        return (
+            "it passes TensorFlow's list objects through a loop, which no kernel can do",
+            "Convert the model again with fixed batch and sequence sizes, so that the converter "
+            "lowers the lists (in Keras, unroll=True also works).",
+        )
+    return None
+
+
+def unresolved(package: Package, plans: Iterable[Plan], target: Target) -> list[Finding]:
+    findings = []
+    for plan in plans:
+        groups = Counter((node.op, node.version, hint) for node, hint in plan.missing)
+        for (op, version, hint), count in groups.items():
+            what = f"{op} (version {version}, {counted(count, 'node')})"
+            if beyond := beyond_kernels(op):
+                message = f"{what} cannot run: {beyond[0]}"
+                findings.append(Finding("op-unfixable", plan.model.place, message, beyond[1]))
+                continue
+            message = f"{what} has no kernel for {target}" + f"; {hint}" * bool(hint)
+            remedy = "Register one or give --op FILE; `nnpkg new MODEL -o DIR` writes a start."
+            if package.targets and target not in package.targets:
+                message += f"; the package has libraries for {', '.join(map(str, package.targets))}"
+                remedy = f"Pack it again with --target {target}."
+            findings.append(Finding("op-unresolved", plan.model.place, message, remedy))
+    return findings
