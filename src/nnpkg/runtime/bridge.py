@@ -24,7 +24,7 @@ _int, _size, _pointer, _text = c.c_int32, c.c_size_t, c.c_void_p, c.c_char_p
 _Callback = c.CFUNCTYPE(None, c.c_int)
 
 
-def _struct(name: str, **fields: Any) -> Any:
+def _struct(name: str, /, **fields: Any) -> Any:
     return type(name, (c.Structure,), {"_fields_": list(fields.items())})
 
 
@@ -298,6 +298,13 @@ def function_address(function: object) -> int | None:
     if isinstance(function, c._CFuncPtr):
         return c.cast(function, _pointer).value or 0
     return None
+
+
+def exchange(first: str, second: str) -> bool:
+    """Swaps two paths in one step. False if the system or file system cannot."""
+    rename = getattr(c.CDLL(None), "renameat2", None)
+    at_cwd, swap = -100, 2
+    return bool(rename and not rename(at_cwd, os.fsencode(first), at_cwd, os.fsencode(second), swap))
 
 
 def leak(value: object) -> None:

@@ -25,7 +25,10 @@ from .plan import Plan, Step
 
 
 def _describe(error: BaseException) -> str:
-    return str(error) if isinstance(error, Unfit) else f"{type(error).__name__}: {error}"
+    if isinstance(error, Unfit):
+        return str(error)
+    lent = isinstance(error, ValueError) and "read-only" in str(error)
+    return f"{type(error).__name__}: {error}" + " (it changed an input; use a .copy())" * lent
 
 
 def _serve(

@@ -14,6 +14,7 @@ from ..spec.config import MAX_THREADS
 from ..spec.declaration import Declaration
 from ..spec.errors import Error, InputError, KernelError
 from ..spec.manifest import Port
+from ..spec.model import Signature
 from ..spec.package import StrPath, open_package
 from ..spec.target import Target
 from ..spec.tensor import Array, TensorSpec
@@ -82,12 +83,13 @@ class Session:
         self._main = main_signature(self._model)
         self._interface = package_interface(package, None if self._wiring else self._positions[0])
         self._signatures = {} if self._wiring else self._model.signatures
+        self._interfaces = {key: interface_of(self._model, s) for key, s in self._signatures.items()}
 
         self._lock, self._busy, self._closed = threading.RLock(), False, False
         self._providers: list[Provider | str] = list(self._wanted)
         self._plans: list[Plan] = []
         self._fast: Entry | None = None
-        self._observer: Observer | None = None
+        self._observers: dict[int, Observer] = {}  # By position among the stages.
         _sessions.add(self)
 
     @property
@@ -101,7 +103,7 @@ class Session:
     @property
     def signatures(self) -> dict[str, Interface]:
         """Each signature's `inputs` and `outputs`, under the names that it gives them."""
-        return {key: interface_of(self._model, found) for key, found in self._signatures.items()}
+        return dict(self._interfaces)
 
     def register_custom_op_info(self, id: str, info: CustomKernelRegistrationInfo) -> None:
         """Registers an nnfw-style kernel. Call it before `prepare()`."""
@@ -168,7 +170,6 @@ class Session:
             self._closed = True
             self._unload()
             self._plans, self._providers = [], []
-            self._signatures = {}
             for name in ("_package", "_model"):
                 self.__dict__.pop(name, None)
 
@@ -227,8 +228,8 @@ class Session:
         self._unload()
         plans = self._plans or self._plan()
         try:
-            for plan in plans:
-                self._stages = [*self._stages, Stage(plan, self._threads, self._observer)]
+            for at, plan in enumerate(plans):
+                self._stages = [*self._stages, Stage(plan, self._threads, self._observers.get(at))]
         except BaseException:
             self._unload()
             raise
@@ -247,15 +248,17 @@ class Session:
         suppliers = Suppliers(self._package, Target.host(), build_type, list(app), providers)
         return suppliers.runnable_plans(self._positions, self._trust)
 
+    def _find_signature(self, key: str | None) -> tuple[Signature, Interface]:
+        if key is None:
+            return self._main, self._interface
+        if key not in self._signatures:
+            known = ", ".join(map(repr, self._signatures)) or "none"
+            raise InputError(f"There is no signature {key!r}. The model has: {known}.")
+        return self._signatures[key], self._interfaces[key]
+
     def _run(self, given: Any, key: str | None, out: Any) -> list[Array]:
-        interface, signature, aliases = self._interface, self._main, {}
-        if key is not None:
-            if key not in self._signatures:
-                known = ", ".join(map(repr, self._signatures)) or "none"
-                raise InputError(f"There is no signature {key!r}. The model has: {known}.")
-            signature = self._signatures[key]
-            interface = interface_of(self._model, signature)
-        elif isinstance(given, Mapping):
+        (signature, interface), aliases = self._find_signature(key), {}
+        if key is None and isinstance(given, Mapping):
             positions = {index: at for at, (_, index) in enumerate(signature.inputs)}
             first = (found for found in self._signatures.values() if found.subgraph == 0)
             aliases = {name: positions[index] for found in first for name, index in found.inputs}

@@ -26,13 +26,13 @@ def _view(memory: Memory, writable: bool) -> Array:
 class Stage:
     """`spoiled` means that it must not run again, and has to be replaced."""
 
-    def __init__(self, plan: Plan, threads: int, observer: Observer | None) -> None:
+    def __init__(self, plan: Plan, threads: int, observer: Observer | None, xnnpack: bool = True) -> None:
         self.plan, self.spoiled = plan, False
         self.dispatcher = Dispatcher(plan, threads, observer)
         self.bridge = self.dispatcher.bridge
         self._entries: dict[Signature, Entry] = {}
         try:
-            self.engine = Engine(plan.model, [self.bridge, *self._vendors()], threads)
+            self.engine = Engine(plan.model, [self.bridge, *self._vendors()], threads, xnnpack)
             self.dispatcher.lender.owners += [self.engine, self.bridge]
             for subgraph in sorted({0, *(s.subgraph for s in plan.model.signatures.values())}):
                 self.engine.calls.AllocateTensors(subgraph)

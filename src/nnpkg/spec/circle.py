@@ -99,6 +99,6 @@ def from_circle(model: Model) -> Model:
         ]
         if findings:
             raise PackageError(*findings)
-        return Model(_rewrite(model), model.place)
+        return Model(_rewrite(model), model.place, converted=True)
     except Malformed as error:
         raise damaged(model.place, error) from None

@@ -61,6 +61,7 @@ class Manifest(NamedTuple):
     wiring: Wiring | None = None
     files: dict[str, FileRecord] = {}  # noqa: RUF012
     version: tuple[int, ...] = (1, 0, 0)
+    unknown: dict[str, Any] = {}  # noqa: RUF012
 
     def dumps(self) -> bytes:
         minor = 3 if self.wiring else 1 if self.configs else 0
@@ -82,7 +83,7 @@ class Manifest(NamedTuple):
             for path, record in sorted(self.files.items())
         }
         document["nnpkg"] = {"format": FORMAT, "files": files}
-        return (json.dumps(document, indent=2) + "\n").encode()
+        return (json.dumps(document | self.unknown, indent=2) + "\n").encode()
 
 
 def _load(raw: bytes, place: str) -> dict[str, Any]:
@@ -236,4 +237,5 @@ def parse_manifest(raw: bytes, place: str, findings: list[Finding]) -> Manifest:
         wiring if len(models) > 1 and any(wiring) else None,
         files,
         version,
+        {key: document[key] for key in unknown},
     )

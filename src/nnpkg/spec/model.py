@@ -82,8 +82,8 @@ class Model:
     nodes and tensors only of a model that passed `model_checks.check_model`.
     """
 
-    def __init__(self, blob: Blob, place: str) -> None:
-        self.blob, self.place = blob, place
+    def __init__(self, blob: Blob, place: str, converted: bool = False) -> None:
+        self.blob, self.place, self.converted = blob, place, converted
         self._tensors: dict[int, TensorSpec] = {}
         self._options: dict[bytes, Any] = {}
         try:

@@ -1,0 +1,1 @@
+"""The commands. Internal: the public names are in `nnpkg`."""

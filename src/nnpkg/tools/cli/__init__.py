@@ -1,0 +1,45 @@
+"""The command line. It only parses and prints, and imports a tool when its command runs."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import click
+
+from ...spec.errors import Error, printable
+from . import making, reading, running
+from .shared import tell
+
+
+def _origin(error: BaseException) -> str | None:
+    """Where a Python kernel raised, in place of a traceback."""
+    import traceback
+
+    frames = traceback.extract_tb(error.__cause__.__traceback__) if error.__cause__ else ()
+    own = [f for f in frames if "/nnpkg/runtime/" not in f.filename and "-packages/" not in f.filename]
+    return f"  at {own[-1].filename}:{own[-1].lineno}" if own else None
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:
+                raise
+            except (Error, OSError, MemoryError) as error:
+                lines = [*f"error: {error or 'out of memory'}".split("\n"), _origin(error)]
+                click.echo("\n".join(map(printable, filter(None, lines))), err=True)
+                ctx.exit(1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="nnpkg", message="nnpkg %(version)s")
+def main() -> None:
+    """Pack, validate and run TFLite models together with their custom ops."""
+
+
+for _command in (*making.COMMANDS, *reading.COMMANDS, *running.COMMANDS):
+    main.add_command(_command)

@@ -1,0 +1,174 @@
+"""run, test and bench."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from ...runtime.session import Session
+from ...spec.errors import printable
+from ...spec.tensor import Array, TensorSpec
+from .. import arrays
+from .shared import (
+    build_type_option,
+    json_option,
+    load_ops,
+    print_json,
+    provider_option,
+    tell,
+    together,
+)
+
+
+def _span(text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        raise ValueError("write it as LOW,HIGH, such as -1,1") from None
+    return low, high
+
+
+# fmt: off
+_options = together(
+    click.option("-i", "--input", "-l", "--load", "files", multiple=True, metavar="[NAME=]FILE",
+                 help="An input: .npy, .npz, .h5, an image, lines of text, or raw values. "
+                 "Repeatable. Default: random values."),
+    click.option("--image-range", type=_span, metavar="LOW,HIGH",
+                 help="What black and white become. Default: 0,1, or an 8-bit input's whole range."),
+    click.option("--seed", type=click.IntRange(0), default=0, help="The seed of random inputs."),
+    click.option("--op", "ops", multiple=True, metavar="[NAME=]FILE",
+                 help="Your own kernel: .py, .c, .cc, .a or .so. Repeatable."),
+    click.option("--trust", is_flag=True, help="Allow the package's own code to run."),
+    click.option("--trust-digest", metavar="sha256:...",
+                 help="Allow it only if it has this digest, which `inspect` prints."),
+    click.option("--threads", type=click.IntRange(1, 1024), metavar="N",
+                 help="The engine's threads. Default: the package's NUM_THREADS, or 1."),
+    provider_option,
+    click.option("--fallback", is_flag=True, help="Go on without a provider that fails."),
+    click.option("--model", metavar="NAME", help="Run this one of a package's models."),
+    build_type_option,
+)
+# fmt: on
+
+
+def _session(path: str, given: dict[str, Any]) -> Session:
+    same = {key: given[key] for key in ("threads", "providers", "fallback", "model", "build_type")}
+    trust = given["trust_digest"] if given["trust_digest"] is not None else given["trust"]
+    return Session(path, ops=load_ops(given["ops"]), trust=trust, **same)
+
+
+def _inputs(specs: Sequence[TensorSpec], given: dict[str, Any]) -> list[Array]:
+    if given["files"] or not specs:
+        return arrays.read_inputs(given["files"], specs, given["image_range"], tell)
+    tell(f"No inputs were given, so they are random (seed {given['seed']}).")
+    return arrays.random_inputs(specs, given["seed"])
+
+
+# fmt: off
+@click.command()
+@click.argument("path", required=False, metavar="PKG")
+@click.option("-o", "--output", metavar="OUT.npz", help="Save the outputs: .npz, .npy or .h5.")
+@click.option("--signature", metavar="KEY", help="Run this signature of the model.")
+@_options
+@click.option("--nnpackage", metavar="PKG", help="PKG, as onert_run takes it.")
+@click.option("-d", "--dump", metavar="OUT.h5", help="Save the outputs as onert_run does.")
+@click.option("-r", "--num_runs", type=click.IntRange(1), help="Run so many times, and time it.")
+@click.option("-w", "--warmup_runs", type=click.IntRange(0), default=0, help="Runs before those.")
+def run(path: str | None, signature: str | None, **given: Any) -> None:
+    """Run a package or a bare model, and summarise its outputs."""
+    if bool(path) == bool(given["nnpackage"]):
+        raise click.UsageError("Give one PKG.")
+    with _session(path or given["nnpackage"], given) as session:
+        session.prepare()
+        interface = session._find_signature(signature)[1]
+        inputs = _inputs(interface.inputs, given)
+        for _ in range(given["warmup_runs"]):
+            session.run(inputs, signature)
+        results: list[Array] = []
+
+        def once() -> None:
+            results[:] = session.run(inputs, signature)
+
+        if count := given["num_runs"]:
+            from ..bench import time_runs
+
+            spans = time_runs(once, count)
+            times = (spans[:, 1] - spans[:, 0]) / 1e6
+            tell(f"{count} runs: mean {times.mean():.4g} ms, min {times.min():.4g}, max {times.max():.4g}")
+        else:
+            once()
+    if given["output"]:
+        arrays.write_outputs(given["output"], results, interface.outputs)
+    if given["dump"]:
+        arrays.write_h5(given["dump"], results, interface.outputs)
+    for spec, array in zip(interface.outputs, results):
+        click.echo(printable(f"{spec.name}: {arrays.summary(array)}"))
+
+
+@click.command()
+@click.argument("path", metavar="PKG")
+@click.option("--record", is_flag=True, help="Write the test case from this run.")
+@click.option("--force", is_flag=True, help="With --record, replace the one that is there.")
+@click.option("--atol", type=click.FloatRange(0), default=1e-3, show_default=True,
+              help="The absolute tolerance.")
+@click.option("--rtol", type=click.FloatRange(0), default=0.0, show_default=True,
+              help="The tolerance relative to the expected value, added to that.")
+@click.option("--timeout", type=click.FloatRange(0, 1e6, min_open=True), default=60.0,
+              show_default=True, metavar="SECONDS", help="When to call a kernel hung.")
+@_options
+def test(path: str, record: bool, atol: float, rtol: float, timeout: float, **given: Any) -> None:
+    """Run a package against metadata/tc/input.h5 and expected.h5, in a child process."""
+    from ...runtime.interface import checked_inputs
+    from .. import testcase
+    from ..compare import compare
+
+    if given["files"] and not record:
+        raise click.UsageError("-i goes with --record: a test takes the package's own inputs.")
+    with _session(path, given) as session:
+        if record:
+            testcase.check_recordable(session, given["force"])
+        if record and (given["files"] or not testcase.has_file(session, testcase.INPUT)):
+            inputs = checked_inputs(_inputs(session.inputs, given), session.inputs)
+        else:
+            inputs = testcase.read_case(session, testcase.INPUT, session.inputs)
+        expected = [] if record else testcase.read_case(session, testcase.EXPECTED, session.outputs)
+        results = testcase.run_isolated(session, inputs, timeout)
+        if record:
+            testcase.record(session, inputs, results)
+            click.echo(printable(f"{path}: recorded {testcase.INPUT} and {testcase.EXPECTED}"))
+            return
+    verdicts = [compare(got, wanted, atol, rtol) for got, wanted in zip(results, expected)]
+    for spec, (agree, detail) in zip(session.outputs, verdicts):
+        click.echo(printable(f"{'ok' if agree else 'FAILED'}  {spec.name}: {detail}"))
+    raise SystemExit(0 if all(agree for agree, _ in verdicts) else 1)
+
+
+@click.command()
+@click.argument("path", metavar="PKG")
+@click.option("--runs", type=click.IntRange(1), help="Timed runs. Default: what fits in 2 s.")
+@click.option("--warmup", type=click.IntRange(0), default=3, show_default=True,
+              help="Runs between the first and the timed ones.")
+@click.option("--profile", is_flag=True, help="Also time each custom node and provider group.")
+@click.option("--trace", metavar="OUT.json", help="Write the profile as a Chrome trace.")
+@json_option
+@_options
+def bench(path: str, runs: int | None, warmup: int, trace: str | None, **given: Any) -> None:
+    """Measure load time, latency and peak memory."""
+    import json
+
+    from ..bench import bench, render
+    from ..output import write_file
+
+    figures, events = bench(
+        lambda: _session(path, given), lambda session: _inputs(session.inputs, given),
+        runs, warmup, given["profile"] or bool(trace),
+    )
+    if trace:
+        write_file(trace, json.dumps(events).encode())
+    print_json({"format": 1, **figures}) if given["as_json"] else click.echo(render(figures))
+# fmt: on
+
+
+COMMANDS = (run, test, bench)

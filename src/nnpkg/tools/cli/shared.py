@@ -1,0 +1,59 @@
+"""Options and output that several commands have."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from ...runtime.registry import Registry
+from ...spec.errors import Error, printable
+from ...spec.target import Target
+from ..op_argument import split_name
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def tell(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+def print_json(value: Any) -> None:
+    import json
+
+    click.echo(json.dumps(value, indent=2))
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[_F], _F]:
+    def apply(command: _F) -> _F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def target_name(text: str) -> str:
+    try:
+        return str(Target.parse(text))
+    except Error as error:
+        raise ValueError(str(error).removeprefix("--target: ")) from None
+
+
+def load_ops(arguments: Sequence[str]) -> Registry:
+    ops = Registry()
+    for name, path in map(split_name, arguments):
+        ops.load(path, name)
+    return ops
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+provider_option = click.option(
+    "--provider", "providers", multiple=True, metavar="NAME[:KEY=VALUE,...]",
+    help="Offer nodes to this execution provider. Repeat it, in order of priority.",
+)  # fmt: skip
+build_type_option = click.option(
+    "--build-type", type=click.Choice(["release", "debug"]), default="release", show_default=True,
+    help="The libraries' build type.",
+)  # fmt: skip

@@ -1,0 +1,83 @@
+"""Has the engine prepare a model, with stand-ins for its kernels, in a child process.
+
+Only the engine knows which op versions, types and shapes it takes, and a model
+that it dislikes can crash it.
+"""
+
+from __future__ import annotations
+
+import json
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from ..runtime.kernel import Kernel
+from ..runtime.plan import APP, Plan, Step
+from ..runtime.stage import Stage
+from ..spec.declaration import Declaration
+from ..spec.errors import Error, Finding
+from ..spec.package import Package, read_package
+
+_SECONDS = 120
+
+
+def dry_run(package: Package, plans: Sequence[Plan]) -> list[Finding]:
+    findings = []
+    for position, plan in enumerate(plans):
+        nodes = [step.node for step in plan.steps] + [node for node, _ in plan.missing]
+        if any(t and t.dtype.names for node in nodes for t in (*node.inputs, *node.outputs)):
+            continue  # Reported already, and no stand-in fits.
+        place = plan.model.place
+        try:
+            done = subprocess.run(
+                [sys.executable, "-c", f"import sys; sys.path[:] = {sys.path!r}; "
+                 f"from {__name__} import main; main()", package.path, str(position)],
+                stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS, check=False,
+            )  # fmt: skip
+        except (subprocess.TimeoutExpired, OSError) as error:
+            message = f"the engine could not be asked about it: {type(error).__name__}"
+            findings.append(Finding("engine-unchecked", place, message, "Try a run.", "warning"))
+            continue
+        if done.returncode < 0:
+            message = f"it crashes the engine ({signal.Signals(-done.returncode).name})"
+            findings.append(Finding("engine-crashes", place, message, "Export the model again."))
+        elif done.returncode:
+            why = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            message = f"the engine could not be asked about it: {why}"
+            findings.append(Finding("engine-unchecked", place, message, "Try a run.", "warning"))
+        else:
+            findings += [Finding(*fields) for fields in json.loads(done.stdout.splitlines()[-1])]
+    return findings
+
+
+def _attempt(plan: Plan, trust_shapes: bool) -> list[Finding]:
+    def stand_in(step: Step) -> Step:
+        # An nnfw-style kernel has no say in shapes. Any other may correct the model's.
+        fixed = trust_shapes or (step.kernel and step.kernel._declaration.entry)
+        return step._replace(kernel=Kernel(Declaration("stand-in"), "function", max, not fixed))
+
+    steps = [step for step in plan.steps if step.bridged]
+    steps += [Step(node, (node.index,), APP, "") for node, _ in plan.missing]
+    steps.sort(key=lambda step: (step.node.subgraph, step.node.index))
+    try:
+        # XNNPACK would copy all the weights of a large model.
+        small = not plan.model.blob.path
+        Stage(plan._replace(steps=list(map(stand_in, steps))), 1, None, small).close()
+    except Error as error:
+        fallback = Finding("engine-refuses", plan.model.place, str(error), "Export it again.")
+        return list(error.findings) or [fallback]
+    return []
+
+
+def main() -> None:
+    from ..runtime.suppliers import Suppliers
+    from ..spec.target import Target
+
+    package = read_package(sys.argv[1])
+    plan = Suppliers(package, Target.host()).plan(int(sys.argv[2]))
+    findings = _attempt(plan, True)
+    if findings and not _attempt(plan, False):
+        remedy = "It runs only if the custom ops' kernels give other shapes than the model has."
+        findings = [finding._replace(severity="warning", remedy=remedy) for finding in findings]
+    print("\n" + json.dumps(findings))
