@@ -50,6 +50,10 @@ __all__ = [
     "validate",
 ]
 
+# Tracebacks and pickles then name the public place.
+for _public in (Error, InputError, KernelError, PackageError, TrustError, UnresolvedOpError):
+    _public.__module__ = __name__
+
 
 def __getattr__(name: str) -> Any:
     """An app that only runs models does not pay for importing the tools."""

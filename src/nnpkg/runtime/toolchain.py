@@ -66,7 +66,8 @@ class Toolchain(NamedTuple):
     def find(cls, target: Target, given: str | None = None) -> Toolchain:
         is_host = target == Target.host()
         if given := given or (os.environ.get("CC") if is_host else None):
-            return cls(target, _command(given))
+            command = _command(given)
+            return cls(target, command, os.path.basename(command[0]) == "zig")
         for name in ("cc", "gcc", "clang") if is_host else ():
             if path := _which(name):
                 return cls(target, (path,))
@@ -84,6 +85,10 @@ class Toolchain(NamedTuple):
         paths = [os.path.realpath(path) for path in (self.cc[0], _which("ld"), GUARD_SOURCE) if path]
         stamps = [(path, os.stat(path).st_size, os.stat(path).st_mtime_ns) for path in paths]
         return repr((self.cc, stamps, LINK_FLAGS, os.confstr("CS_GNU_LIBC_VERSION")))
+
+    def _driver(self, cxx: bool) -> tuple[str, ...]:
+        """GCC and Clang take C++ under any name. zig finds its C++ library only as `c++`."""
+        return (self.cc[0], "c++", *self.cc[2:]) if cxx and self.is_zig else self.cc
 
     def _run(self, command: Sequence[str], folder: str | None, code: str, place: str) -> str:
         import subprocess
@@ -118,7 +123,7 @@ class Toolchain(NamedTuple):
                 # __FILE__ and debug data would tie the bytes to this machine's folders.
                 folders = (os.getcwd(), get_include(), here)
                 command = [
-                    *self.cc, "-c", "-fPIC", "-Wall", *_BUILD_FLAGS[build_type],
+                    *self._driver(suffix != ".c"), "-c", "-fPIC", "-Wall", *_BUILD_FLAGS[build_type],
                     *(f"-ffile-prefix-map={path}=." for path in folders),
                     *(["-fno-sanitize=undefined"] * self.is_zig),  # It needs zig's own runtime.
                     f"-I{get_include()}", *flags, "-x", "c" if suffix == ".c" else "c++",
@@ -146,7 +151,7 @@ class Toolchain(NamedTuple):
                 with open(os.path.join(folder, name), "wb") as file:
                     file.write(content)
             command = [
-                *self.cc, *LINK_FLAGS, "-o", "out.so", "-Wl,--whole-archive", "kernel.a",
+                *self._driver(binary.is_cxx), *LINK_FLAGS, "-o", "out.so", "-Wl,--whole-archive", "kernel.a",
                 "-Wl,--no-whole-archive", *(cxx if binary.is_cxx else ()), *flags,
                 "-lm", "-lpthread", "-ldl",
             ]  # fmt: skip

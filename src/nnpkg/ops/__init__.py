@@ -1,0 +1,1 @@
+"""The op library: kernel files written against the public interface alone."""

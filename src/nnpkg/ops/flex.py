@@ -1,0 +1,138 @@
+"""Plain numeric TensorFlow ops, as `Flex<Name>` and as the converter's custom op `<Name>`."""
+
+import math
+import struct
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+import nnpkg
+
+ops = nnpkg.Registry()
+
+_FLOAT = "float16|float32|float64"
+_REAL = f"{_FLOAT}|int8|int16|int32|int64|uint8|uint16|uint32|uint64"
+_INDEX = "int32|int64"
+_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+
+
+def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
+    """The fields of a protobuf message. TensorFlow's descriptors come only with TensorFlow."""
+    at = 0
+
+    def varint() -> int:
+        nonlocal at
+        value = 0
+        for shift, byte in enumerate(message[at : at + 10]):
+            value |= (byte & 127) << 7 * shift
+            if byte < 128:
+                at += shift + 1
+                return value
+        raise ValueError("its NodeDef is damaged")
+
+    while at < len(message):
+        number, kind = divmod(varint(), 8)
+        if kind == 0:
+            yield number, varint()
+            continue
+        size = varint() if kind == 2 else {1: 8, 5: 4}.get(kind, len(message))
+        if (at := at + size) > len(message):
+            raise ValueError("its NodeDef is damaged")
+        yield number, message[at - size : at]
+
+
+def _attributes(node: nnpkg.Node) -> Mapping[str, Any]:
+    """The scalar attributes, from the NodeDef of a Flex node or the map of a plain one."""
+    if not node.op.startswith("Flex"):
+        return node.options
+    from flatbuffers import flexbuffers
+
+    found = {}
+    definition = bytes(flexbuffers.GetRoot(node.raw_options).AsVector[1].AsStringBytes)
+    for entry in (dict(_fields(value)) for number, value in _fields(definition) if number == 5):
+        for kind, value in _fields(entry.get(2, b"")):
+            if kind == 3:
+                value -= value >> 63 << 64
+            found[entry[1].decode()] = struct.unpack("<f", value)[0] if kind == 4 else value
+    return found
+
+
+def _register(
+    name: str,
+    schema: str,
+    function: Callable[..., Any],
+    attributes: tuple[str, ...] = (),
+    broadcasts: bool = False,
+) -> None:
+    class Kernel:
+        def __init__(self, *, node: nnpkg.Node) -> None:
+            given = _attributes(node) if attributes else {}
+            self.keywords = {key: given[key] for key in attributes if key in given}
+
+        def shape(self, *inputs: nnpkg.TensorSpec) -> tuple[int, ...]:
+            shapes = [spec.shape for spec in inputs]
+            return np.broadcast_shapes(*shapes) if broadcasts else shapes[0]
+
+        def __call__(self, *inputs: Any) -> Any:
+            with np.errstate(all="ignore"):  # TensorFlow gives NaN and infinity quietly.
+                return function(*inputs, **self.keywords)
+
+    ops.op("Flex" + name, version=1, schema=schema)(Kernel)
+    # Only the converter writes a T, so someone's own op of this name is left alone.
+    ops.op(name, version=1, schema=schema)(Kernel)
+    ops[name].when(lambda node: "T" in node.options)
+
+
+def _each(function: Callable[[float], float]) -> Callable[[Any], Any]:
+    return lambda x: np.fromiter(map(function, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+
+
+def _selu(x: Any) -> Any:
+    scale, alpha = x.dtype.type(_SELU_SCALE), x.dtype.type(_SELU_SCALE * _SELU_ALPHA)
+    return np.where(x > 0, scale * x, alpha * np.expm1(x))
+
+
+def _roll(x: Any, shift: Any, axis: Any) -> Any:
+    if shift.shape != axis.shape or shift.ndim > 1:
+        raise ValueError("shift and axis must be scalars, or vectors of one length")
+    return np.roll(x, shift.ravel().tolist(), axis.ravel().tolist()) if axis.size else x
+
+
+def _band_part(x: Any, lower: Any, upper: Any) -> Any:
+    below = np.subtract.outer(np.arange(x.shape[-2]), np.arange(x.shape[-1]))
+    lower, upper = lower.item(), upper.item()
+    keep = ((lower < 0) | (below <= lower)) & ((upper < 0) | (-below <= upper))
+    return np.where(keep, x, x.dtype.type(0))
+
+
+def _cumprod(x: Any, axis: Any, exclusive: bool = False, reverse: bool = False) -> Any:
+    step = -1 if reverse else 1
+    rows = np.moveaxis(x, axis.item(), 0)[::step]
+    if exclusive:
+        rows = np.concatenate([np.ones_like(rows[:1]), rows[:-1]])
+    return np.moveaxis(np.cumprod(rows, 0, x.dtype)[::step], 0, axis.item())
+
+
+_UNARY: dict[str, Callable[[Any], Any]] = {
+    "Erf": _each(math.erf), "Erfc": _each(math.erfc), "Selu": _selu,
+    "Softplus": lambda x: np.logaddexp(x, x.dtype.type(0)),
+    "Softsign": lambda x: x / (np.abs(x) + x.dtype.type(1)),
+    "Sinh": np.sinh, "Cosh": np.cosh, "Tan": np.tan, "Asin": np.arcsin, "Acos": np.arccos,
+    "Atan": np.arctan, "Asinh": np.arcsinh, "Acosh": np.arccosh, "Atanh": np.arctanh,
+    "Log1p": np.log1p, "Expm1": np.expm1,
+}  # fmt: skip
+for _name, _function in _UNARY.items():
+    _register(_name, f"({_FLOAT} x) -> ({_FLOAT})", _function)
+for _name, _function in (("IsNan", np.isnan), ("IsInf", np.isinf), ("IsFinite", np.isfinite)):
+    _register(_name, f"({_FLOAT} x) -> (bool)", _function)
+_NUMBER = f"{_REAL}|complex64|complex128"
+_register("AddV2", f"({_NUMBER} x, {_NUMBER} y) -> (any)", np.add, broadcasts=True)
+_register(
+    "ClipByValue",
+    f"({_REAL} x, any low, any high) -> (any)",
+    lambda x, low, high: np.maximum(np.minimum(x, high), low),
+)
+_register("Roll", f"(any x, {_INDEX} shift, {_INDEX} axis) -> (any)", _roll)
+_register("MatrixBandPart", f"({_NUMBER}|bool x, {_INDEX} lower, {_INDEX} upper) -> (any)", _band_part)
+_register("Cumprod", f"({_NUMBER} x, {_INDEX} axis) -> (any)", _cumprod, ("exclusive", "reverse"))

@@ -1,0 +1,1 @@
+"""The OpenCL provider. pyopencl is imported only when one is made."""

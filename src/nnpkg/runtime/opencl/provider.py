@@ -1,0 +1,75 @@
+"""The OpenCL provider."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from ...spec.errors import KernelError
+from ...spec.model import Node
+from ...spec.target import identifier
+from ..graph import Graph, Group
+from ..provider import DeviceKernel, Provider
+from .custom import Custom, ShapeRule
+from .device import Device
+from .elementwise import EXPRESSIONS, Fused, activation, is_elementwise
+from .layers import Layer, is_layer, operands
+
+
+class OpenCL(Provider):
+    """Runs float32 layers, fused elementwise ops, and custom ops written in OpenCL C.
+
+    `device` is a number or part of a name; by default a GPU if there is one.
+    `source` is a .cl file, each kernel of which serves the custom op of its name.
+    """
+
+    name = "opencl"
+
+    def __init__(self, device: str | int = "", source: str | Path | None = None) -> None:
+        self.memory = self._device = Device(str(device))
+        self._custom: dict[str, tuple[str, ShapeRule | None]] = {}
+        if source:
+            text = Path(source).read_text(encoding="utf-8-sig")
+            for name in self._kernel_names(text):
+                self.register(name, text)
+
+    def _kernel_names(self, source: str) -> list[str]:
+        return list(filter(None, self._device.program(source).kernel_names.split(";")))
+
+    def register(self, op: str, source: str, shape: ShapeRule | None = None) -> None:
+        """Serves a custom op with the kernel of that name in `source`.
+
+        It takes the inputs' and outputs' buffers, then options by name, and runs once
+        for each element of the first output. `shape` gives TensorSpecs after a resize.
+        """
+        if identifier(op) in self._custom:
+            raise KernelError(f"{op} already has OpenCL source.")
+        if identifier(op) not in self._kernel_names(source):
+            raise KernelError(f"The source has no `__kernel void {identifier(op)}`.")
+        self._custom[identifier(op)] = source, shape
+
+    def _takes(self, node: Node, graph: Graph) -> bool:
+        if node.custom:
+            return identifier(node.op) in self._custom
+        tensors = [tensor for tensor in (*operands(node), *node.outputs) if tensor]
+        return (
+            len(node.outputs) == 1
+            and all(tensor.dtype == np.float32 for tensor in tensors)
+            # Sparse weights, for instance, have neither a value nor a producer.
+            and all(t.value is not None or graph.producer(t) or t in graph.inputs for t in tensors)
+            and activation(node) in ("NONE", *EXPRESSIONS)
+            and (is_elementwise(node) or is_layer(node))
+        )
+
+    def get_capability(self, graph: Graph) -> Iterable[Node]:
+        return [n for n in graph.nodes if self._takes(n, graph) and not graph._has_effects(n)]
+
+    def kernel(self, node: Node) -> DeviceKernel | None:
+        if node.custom:
+            return Custom(self._device, node, *self._custom[identifier(node.op)])
+        return None if is_elementwise(node) else Layer(self._device, node)
+
+    def compile(self, group: Group) -> DeviceKernel:
+        return Fused(self._device, group)
