@@ -6,21 +6,25 @@ from ..spec.errors import refusal
 from ..spec.package import StrPath, open_package
 from ..spec.target import Target
 from .dispatch import Dispatcher
+from .plan import Plan
 from .registry import Registry
 from .suppliers import Suppliers
 from .trust import Trust, check_trust_argument
 
 
 class _Delegate:
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher = dispatcher
+    """Each Interpreter asks once for the pointer, and gets kernels with state of their own."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._dispatchers = plan, list[Dispatcher]()
 
     def _get_native_delegate_pointer(self) -> int:
-        return self._dispatcher.bridge._get_native_delegate_pointer()
+        self._dispatchers.append(dispatcher := Dispatcher(self._plan, 0))
+        return dispatcher.bridge._get_native_delegate_pointer()
 
 
 def delegate(path: StrPath, *, ops: Registry | None = None, trust: Trust = False) -> object:
-    """An entry for `experimental_delegates` of one stock Interpreter on the same model.
+    """An entry for `experimental_delegates` of a stock Interpreter on the same model.
 
     `path` is that model, or a package whose first model it is. A kernel's failure
     arrives as the Interpreter's RuntimeError, with the op, node and message.
@@ -32,4 +36,4 @@ def delegate(path: StrPath, *, ops: Registry | None = None, trust: Trust = False
         raise refusal("model-unknown", package.path, message, "Use nnpkg.Session.")
     suppliers = Suppliers(package, Target.host(), app=list(ops or ()))
     (plan,) = suppliers.runnable_plans([0], trust)
-    return _Delegate(Dispatcher(plan, 0))
+    return _Delegate(plan)

@@ -1,0 +1,52 @@
+import os
+
+import hypothesis
+import pytest
+
+pytest.register_assert_rewrite("helpers")
+
+import builder  # noqa: E402
+import helpers  # noqa: E402
+import nnpkg  # noqa: E402
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)  # fmt: skip
+hypothesis.settings.load_profile("seeded")
+if folder := os.environ.get("NNPKG_TEST_DATA"):
+    os.environ["NNPKG_TEST_DATA"] = os.path.abspath(folder)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("NNPKG_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"A test may not skip here: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NNPKG_CACHE_DIR", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def native(tmp_path_factory):
+    """tests/native/kernels.c as a shared library."""
+    name = tmp_path_factory.mktemp("native") / "libkernels.so"
+    return helpers.shared_library(helpers.NATIVE / "kernels.c", "-std=c99", "-pedantic", name=name)
+
+
+@pytest.fixture(scope="session")
+def _fill_from_archive(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("archive")
+    flags = [f"--cflag={flag}" for flag in helpers.STRICT]
+    return helpers.cli("build", helpers.FILL_FROM, "-o", folder, *flags).stdout.strip()
+
+
+@pytest.fixture
+def package(_fill_from_archive):
+    """FillFrom with its C++ kernel, beside model.tflite."""
+    return nnpkg.pack(builder.fill_from().save(), "FillFrom", ops=[_fill_from_archive])

@@ -1,0 +1,131 @@
+import importlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+from click.testing import CliRunner
+
+import nnpkg
+from nnpkg.tools.cli import main
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT / "samples"
+NATIVE = ROOT / "tests" / "native"
+FILL_FROM = SAMPLES / "FillFrom" / "kernel.cc"
+HOST = f"{os.uname().machine}-linux"
+STRICT = ["-Wall", "-Wextra", "-Werror"]
+TEN = np.arange(1, 11, dtype=np.float32)
+FILLED = np.float32([1, 2, 3] + [1.1] * 7)
+X = np.float32([1, -2, 3, -4])
+
+
+def data(name):
+    folder = os.environ.get("NNPKG_TEST_DATA")
+    if not folder:
+        pytest.skip("NNPKG_TEST_DATA is not set")
+    (path,) = Path(folder).glob(name)
+    return path
+
+
+def need_tool(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def need_module(name):
+    return pytest.importorskip(name, exc_type=ImportError)
+
+
+def onert_folder():
+    found = importlib.util.find_spec("onert") or pytest.skip("onert is not installed")
+    return Path(found.origin).parent / "native"
+
+
+def cli(*arguments, status=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def sh(*command, status=0, **kwargs):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=600, **kwargs)
+    assert done.returncode == status, done.stdout[-3000:] + done.stderr[-3000:]
+    return done
+
+
+def python(code, *arguments, **kwargs):
+    """Runs code in a fresh process, which can import these helpers."""
+    head = f"import sys; sys.path.insert(0, {str(ROOT / 'tests')!r}); import numpy as np, nnpkg\n"
+    return sh(sys.executable, "-c", head + textwrap.dedent(code), *arguments, **kwargs)
+
+
+def write(path, content):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(textwrap.dedent(content).encode() if isinstance(content, str) else content)
+    return path
+
+
+def shared_library(source, *flags, name=None):
+    name = name or f"lib{Path(source).stem}.so"
+    compiler = "cc" if str(source).endswith(".c") else "c++"
+    sh(compiler, "-shared", "-fPIC", *STRICT, *flags, f"-I{nnpkg.get_include()}", source, "-o", name)
+    return Path(name).resolve()
+
+
+def archive(source, *flags, name="libkernel.a", compiler="cc"):
+    sh(compiler, "-c", *STRICT, *flags, f"-I{nnpkg.get_include()}", source, "-o", "kernel.o")
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    sh("ar", "rcs", name, "kernel.o")
+    return name
+
+
+def handmade(folder, models, **manifest):
+    """A package as another tool would write it."""
+    for name, model in models.items():
+        model.save(Path(folder, name))
+    document = {"models": list(models), "model-types": ["tflite"] * len(models)}
+    document.update({key.replace("_", "-"): value for key, value in manifest.items()})
+    write(Path(folder, "metadata/MANIFEST"), json.dumps(document))
+    return Path(folder)
+
+
+def registry(*files, **kernels):
+    ops = nnpkg.Registry()
+    for file in files:
+        ops.load(file)
+    for name, function in kernels.items():
+        ops.op(name)(function)
+    return ops
+
+
+def run(model, inputs, ops=None, **options):
+    with nnpkg.Session(model.save() if hasattr(model, "save") else model, ops=ops, **options) as session:
+        return session.run(inputs)
+
+
+def stock(path, inputs, **options):
+    interpreter = Interpreter(str(path), **options)
+    for detail, array in zip(interpreter.get_input_details(), inputs):
+        interpreter.resize_tensor_input(detail["index"], array.shape)
+    interpreter.allocate_tensors()
+    for detail, array in zip(interpreter.get_input_details(), inputs):
+        interpreter.set_tensor(detail["index"], array)
+    interpreter.invoke()
+    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+
+
+def same(got, expected):
+    assert len(got) == len(expected)
+    for a, b in zip(got, expected):
+        np.testing.assert_array_equal(a, b, strict=True)
+
+
+def codes(report, severity="error"):
+    return {finding.code for finding in report.findings if finding.severity == severity}

@@ -1,0 +1,180 @@
+"""What a long-lived app does to a Session. Cases that could crash run in a process of their own."""
+
+import gc
+import multiprocessing
+import pickle
+import sys
+import threading
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import nnpkg
+from builder import chain
+from helpers import FILLED, ROOT, TEN, X, python, registry, run, same, sh, write
+
+
+def test_threads_share_a_session(native):
+    ops = registry(native, Op=lambda x: x * 2)
+    with nnpkg.Session(chain("AddOne", "Op", "NEG", shape=(-1,)).save(), ops=ops) as session:
+        inputs = [np.full(1 + n % 3 * 500, n, "f4") for n in range(600)]
+        with ThreadPoolExecutor(4) as pool:
+            results = list(pool.map(lambda x: session.run([x])[0], inputs))
+    same(results, [(x + 1) * -2 for x in inputs])
+
+
+def test_close_waits_for_a_run_and_later_use_is_an_error():
+    started, closing = threading.Event(), threading.Event()
+
+    def kernel(x):
+        started.set()
+        closing.wait()
+        return x + 1
+
+    session = nnpkg.Session(chain("Op").save(), ops=registry(Op=kernel))
+    with ThreadPoolExecutor(2) as pool:
+        result = pool.submit(session.run, [X])
+        started.wait()
+        closed = pool.submit(session.close)
+        closing.set()
+        same(result.result(), [X + 1])
+        closed.result()
+    for use in (lambda: session.run([X]), session.prepare, session.reset):
+        with pytest.raises(nnpkg.Error, match="closed"):
+            use()
+    session.close()
+
+
+@pytest.mark.parametrize("use", [lambda s: s.run([X]), lambda s: s.close(), lambda s: s.reset()])
+def test_a_kernel_may_use_another_session_but_not_its_own(use):
+    other = nnpkg.Session(chain("Op").save("other.tflite"), ops=registry(Op=lambda x: x * 2))
+
+    def kernel(x):
+        if x[0] < 0:
+            use(session)
+        return other.run([x])[0]
+
+    with nnpkg.Session(chain("Op").save(), ops=registry(Op=kernel)) as session:
+        same(session.run([X]), [X * 2])
+        with pytest.raises(nnpkg.KernelError, match="the Session that is running it"):
+            session.run([-X])
+        same(session.run([X]), [X * 2])
+
+
+@pytest.mark.parametrize("keep", [lambda x: x, lambda x: x[1:], memoryview, lambda x: x.view("u1")])
+@pytest.mark.parametrize("raises", [False, True])
+def test_an_array_that_a_kernel_keeps_is_an_error_and_stays_intact(keep, raises):
+    kept, x = [], np.arange(1, 1 << 18, dtype="f4")
+
+    def kernel(x):
+        if not kept:
+            kept.append(keep(x))
+            assert not raises
+        return x + 1
+
+    with nnpkg.Session(chain("NEG", "Op", shape=(-1,)).save(), ops=registry(Op=kernel)) as session:
+        with pytest.raises(nnpkg.KernelError, match="AssertionError" if raises else r"keep a \.copy"):
+            session.run([x])
+        for other in (x * 0, np.ones(1 << 20, "f4")):
+            same(session.run([other]), [1 - other])
+    gc.collect()
+    assert bytes(kept[0]) == bytes(keep(-x))
+
+
+def test_kept_params_are_noticed_and_garbage_is_not():
+    kept = []
+    with nnpkg.Session(chain("Op").save()) as session:
+        info = nnpkg.CustomKernelRegistrationInfo(lambda params, _: kept.append(params))
+        session.register_custom_op_info("Op", info)
+        with pytest.raises(nnpkg.KernelError, match="kept an array"):
+            session.run([X])
+
+    def untidy(x):
+        cycle = [x]
+        cycle.append(cycle)
+        return x + 1
+
+    same(run(chain("Op"), [X], registry(Op=untidy)), [X + 1])
+
+
+def test_a_dropped_registry_and_deleted_files(native, tmp_path):
+    copy = write("copy.so", native.read_bytes())
+    session = nnpkg.Session(chain("AddOne", "Op").save(), ops=registry(copy, Op=lambda x: x * 2))
+    for name in ("copy.so", "model.tflite"):
+        write(name, b"")
+    gc.collect()
+    same(session.run([X]), [(X + 1) * 2])
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_fork_while_another_thread_runs(threads):
+    chain("ABS", "Op", "NEG", shape=(1 << 16,)).save()
+    done = python(f"""
+        import os, signal, threading
+        ops = nnpkg.Registry()
+        ops.op("Op")(lambda x: x + 1)
+        session = nnpkg.Session("model.tflite", ops=ops, threads={threads})
+        x, stop = np.ones(1 << 16, "f4"), threading.Event()
+        session.run([x])
+        def work():
+            while not stop.is_set():
+                session.run([x])
+        thread = threading.Thread(target=work)
+        for turn in range(6):
+            if turn == 2:
+                thread.start()
+            if not os.fork():
+                signal.alarm(60)
+                right = (session.run([x * 2])[0] == -3).all()
+                session.close()
+                os._exit(7 if right else 1)
+            print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+        stop.set()
+        thread.join()""")  # fmt: skip
+    assert done.stdout.split() == ["7"] * 6
+
+
+def test_exit_with_open_sessions_and_a_daemon_thread(native):
+    chain("AddOne", "Op", "NEG").save()
+    code = """
+        import threading
+        from ai_edge_litert.interpreter import Interpreter
+        ops = nnpkg.Registry()
+        ops.load(sys.argv[1])
+        started = threading.Event()
+        ops.op("Op")(lambda x: started.set() or x)
+        idle, busy = (nnpkg.Session("model.tflite", ops=ops, threads=2) for _ in "ab")
+        idle.prepare()
+        own = Interpreter("model.tflite", experimental_delegates=[nnpkg.delegate("model.tflite", ops=ops)])
+        def work():
+            while True:
+                busy.run([np.ones(4, "f4")])
+        threading.Thread(target=work, daemon=True).start()
+        started.wait()"""
+    for _ in range(3):
+        assert "Traceback" not in python(code, native).stderr
+
+
+def double(x):
+    return x * 2
+
+
+def test_the_recipe_pickles(package, native, monkeypatch):
+    file = write("k.py", "import nnpkg\nops = nnpkg.Registry()\nops.op('Half')(lambda x: x / 2)")
+    ops = registry(native, file, Double=double)
+    mixed = nnpkg.Session(chain("Counter", "Double", "Half").save("mixed.tflite"), ops=ops)
+    mixed.run([X])
+    packed = nnpkg.Session(package, trust=True)
+    monkeypatch.chdir("/")
+    same(pickle.loads(pickle.dumps(mixed)).run([X]), [X + 1])
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        same(pool.submit(packed.run, [TEN]).result(), [FILLED])
+        same(pool.submit(mixed.run, [X]).result(), [X + 1])
+        with pytest.raises(nnpkg.InputError, match="must be float32"):
+            pool.submit(mixed.run, [TEN]).result()
+
+
+def test_a_short_soak():
+    done = sh(sys.executable, ROOT / "benchmarks/soak.py", "--runs", 40_000, "--cycles", 300)
+    assert done.stdout.count("flat") == 2
