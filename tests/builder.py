@@ -1,5 +1,6 @@
 """Builds models with the engine's own schema classes, which share no code with our reader."""
 
+import struct
 from pathlib import Path
 
 import flatbuffers
@@ -123,3 +124,14 @@ def counting_loop(op):
     model.subgraph("body")
     n, x = model.input((), "int32"), model.input((-1,))
     return model.output(model.builtin("SUB", [n, model.const(1, "int32")]), model.custom(op, [x]))
+
+
+def nested_options(depth, width):
+    """Each vector holds the one before it `width` times."""
+    raw, previous = bytearray(4), 4
+    for _ in range(depth):
+        start = len(raw) + 4
+        offsets = [start + 4 * at - previous for at in range(width)]
+        raw += struct.pack(f"<{width + 1}I", width, *offsets) + bytes([42] * width + [0] * (-width % 4))
+        previous = start
+    return bytes(raw + struct.pack("<IBB", len(raw) - previous, 42, 4))

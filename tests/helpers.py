@@ -105,7 +105,7 @@ def registry(*files, **kernels):
     return ops
 
 
-def run(model, inputs, ops=None, **options):
+def run(model, inputs, ops=None, /, **options):
     with nnpkg.Session(model.save() if hasattr(model, "save") else model, ops=ops, **options) as session:
         return session.run(inputs)
 

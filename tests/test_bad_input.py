@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import struct
 import warnings
 import zipfile
 from pathlib import Path
@@ -14,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nnpkg
-from builder import chain, counting_loop
+from builder import chain, counting_loop, nested_options
 from helpers import HOST, NATIVE, cli, codes, handmade, sh, write
 from nnpkg.spec.blob import Blob
 from nnpkg.spec.config import parse_config
@@ -89,17 +88,6 @@ def test_archives_that_point_elsewhere():
         name.unlink()
         sh("ar", flags, name, *members)
         refused("p", "library-format")
-
-
-def nested_options(depth, width):
-    """Each vector holds the one before it `width` times."""
-    raw, previous = bytearray(4), 4
-    for _ in range(depth):
-        start = len(raw) + 4
-        offsets = [start + 4 * at - previous for at in range(width)]
-        raw += struct.pack(f"<{width + 1}I", width, *offsets) + bytes([42] * width + [0] * (-width % 4))
-        previous = start
-    return bytes(raw + struct.pack("<IBB", len(raw) - previous, 42, 4))
 
 
 def test_deep_nesting():

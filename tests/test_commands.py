@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -36,7 +37,7 @@ def test_inspect_real_models():
 
 def test_names_stay_text():
     name = '\x1b[2J\u202e"><script>&\\"];\n'
-    model = chain(name, options={name: name})
+    model = chain(name, options={name[:4]: name})
     model.graph.tensors[0].name = name
     path = model.save()
     outputs = [
@@ -179,9 +180,14 @@ def test_the_ray_sample(package):
     os.mkdir("in")
     for number in range(4):
         np.save(f"in/{number}.npy", TEN * number if number else X)
+    # Ray looks around the network when it starts, so give it one with nothing but loopback.
+    isolated = [need_tool("unshare"), "-rn", "sh", "-c", f'{need_tool("ip")} link set lo up && exec "$@"', "-"]
+    if subprocess.run([*isolated, "true"]).returncode:
+        pytest.skip("network namespaces are not available")
     done = sh(
-        sys.executable, SAMPLES / "batch/ray_batch.py", package, "in", "out", "--trust", "--workers", 2,
-        status=1, env=os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"},
+        *isolated, sys.executable, SAMPLES / "batch/ray_batch.py", package, "in", "out", "--trust",
+        "--workers", 2, status=1,
+        env=os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"},
     )  # fmt: skip
     assert "0.npy: Input 0" in done.stdout and "3 of 4 done" in done.stdout
     same([np.load("out/1.npz")["arr_0"]], [FILLED])

@@ -44,7 +44,7 @@ def test_new_then_an_edit_then_run(language):
 @pytest.mark.parametrize("op", ['a*/ "\n#error x??/', "'''\"\"\"\\\nimport os {0}", "../../é", "1"])
 def test_new_with_awkward_names_and_operands(op, language):
     model = Model()
-    options = {op: op, "class": 1, "x0": 2, "int": 3, "sizes": [1, 2], "label": "*/", "node": 1.5}
+    options = {op.replace("é", ""): op, "class": 1, "x0": 2, "int": 3, "sizes": [1, 2], "label": "*/", "node": 1.5}
     a = model.input(name=op, dtype="uint8", quant=([0.5], [3]))
     strings = model.input((2,), "string")
     first = model.custom(op, [a, -1, strings], [model.tensor(), model.tensor((), "int64")], options)

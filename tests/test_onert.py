@@ -5,15 +5,19 @@ import pytest
 
 import nnpkg
 from builder import Model, chain
-from helpers import SAMPLES, STRICT, X, cli, onert_folder, python, run, sh
+from helpers import ROOT, SAMPLES, STRICT, X, cli, onert_folder, python, run, sh
 
 
 def on_onert(package, x):
+    """In a process of its own: onert keeps a package's config for the whole process."""
     onert_folder()
     np.save("x.npy", x)
     python("""
-        from onert import infer
-        np.save("y.npy", infer.session(sys.argv[1]).infer([np.load("x.npy")])[0])""", package)  # fmt: skip
+        sys.path.append(sys.argv[2])
+        from onert_api import Onert
+        onert = Onert(sys.argv[1], 4)
+        onert.set_input(np.load("x.npy"))
+        np.save("y.npy", onert.run())""", package, ROOT / "benchmarks")  # fmt: skip
     return np.load("y.npy")
 
 

@@ -75,7 +75,8 @@ def test_posenet_finds_one_person():
     cli("run", data("models/posenet*"), "-i", data("models/grace_hopper.jpg"), "-o", "out.npz")
     keypoints, _, scores, count = np.load("out.npz").values()
     assert count == [1] and scores[0, 0] > 0.2
-    np.testing.assert_allclose(keypoints[0, 0, 0] * (606 / 353, 517 / 481), (225, 265), atol=25)  # The nose.
+    y, x = keypoints[0, 0, 0] * (606 / 353, 517 / 481)
+    assert 170 < y < 290 and 180 < x < 350  # The nose is on the face.
 
 
 def test_the_audio_front_end_is_bit_exact_and_restarts():

@@ -27,7 +27,7 @@ TELLTALES = {
 
 @pytest.mark.parametrize(("name", "shared"), [("k.py", False), ("k.c", False), ("k.c", True)])
 def test_nothing_runs_without_trust(name, shared):
-    kernel = write(name, TELLTALES[name] + f"\n{'#' if 'py' in name else '//'} {shared}")
+    kernel = write(name, TELLTALES[name])
     nnpkg.pack(chain("Op").save(), "p", ops=[kernel], shared=shared)
     cli("validate", "p")
     digest = json.loads(cli("inspect", "p", "--json").stdout)["trust_digest"]
