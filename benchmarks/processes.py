@@ -1,5 +1,6 @@
 """Whole processes: start-up, memory, large models, and refusing bad input."""
 
+import compileall
 import os
 import shutil
 import struct
@@ -61,6 +62,7 @@ def peak_memory(*arguments, field, status=0):
 
 
 def start_up():
+    compileall.compile_dir(Path(nnpkg.__file__).parent, quiet=1)  # As pip does for both sides.
     nnpkg.pack(fill_from().save(), "FillFrom", ops=[HERE.parent / "samples/FillFrom/kernel.cc"])
     np.save("x.npy", np.arange(10, dtype=np.float32))
     ours = command(NNPKG, "run", "FillFrom", "--trust", "-i", "x.npy")

@@ -82,6 +82,17 @@ def test_an_array_that_a_kernel_keeps_is_an_error_and_stays_intact(keep, raises)
     assert bytes(kept[0]) == bytes(keep(-x))
 
 
+def test_a_kept_view_of_the_caller_s_own_array_stays_valid():
+    kept = []
+    ops = registry(Op=lambda x: (x[0] and kept.append(x)) or x)
+    with nnpkg.Session(chain("Op", shape=(1 << 23,)).save(), ops=ops) as session:
+        session.run([np.zeros(1 << 23, "f4")])
+        with pytest.raises(nnpkg.KernelError, match="kept an array"):
+            session.run([np.ones(1 << 23, "f4")])
+    gc.collect()
+    assert kept[0].all()
+
+
 def test_kept_params_are_noticed_and_garbage_is_not():
     kept = []
     with nnpkg.Session(chain("Op").save()) as session:

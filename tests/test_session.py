@@ -1,3 +1,4 @@
+import mmap
 import tracemalloc
 
 import numpy as np
@@ -153,3 +154,31 @@ def test_the_delegate_serves_a_stock_interpreter(package):
         stock(path, [X[:2]], experimental_delegates=[nnpkg.delegate(path, ops=ops)])
     with pytest.raises(RuntimeError, match="another model"):
         Interpreter(str(package / "model.tflite"), experimental_delegates=[nnpkg.delegate(path, ops=ops)])
+
+
+@pytest.mark.parametrize(
+    "ops", [("NEG",), ("Negate",), ("SQUEEZE", "NEG"), ("NEG", "SQUEEZE"), ("CEIL", "Negate", "ROUND")]
+)
+def test_large_arrays_are_used_in_place_with_the_same_results(ops):
+    size, negate = 100_000, registry(Negate=np.negative)
+    pool = np.arange(3 * size, dtype="f4")
+    inputs = [pool[at : at + size] for at in (0, 1, 4, size)] + [pool[::3], pool[:size].copy()]
+    with nnpkg.Session(chain(*ops, shape=(size,)).save(), ops=negate) as session:
+        same([session.run([x])[0] for x in inputs], [-x for x in inputs])
+        same([pool], [np.arange(3 * size, dtype="f4")])
+        for out in (np.empty(size, "f4"), np.empty(2 * size, "f4")[::2], pool[4 : size + 4]):
+            assert session.run([pool[:size]], out=[out])[0] is out  # The last overlaps its input.
+            same([out], [-np.arange(size, dtype="f4")])
+        with pytest.raises(nnpkg.InputError, match="out"):
+            session.run([pool[:size]], out=[np.empty(size - 4, "f4")])
+
+
+def test_a_large_output_that_later_nodes_read_and_an_input_at_the_end_of_a_page():
+    model, size = Model(), 1 << 16
+    first = model.builtin("NEG", [model.input((size,))])
+    model.output(first, model.builtin("ABS", [model.builtin("SQUEEZE", [first])]))
+    with nnpkg.Session(model.save()) as session:
+        for turn in range(3):
+            x = np.frombuffer(mmap.mmap(-1, 4 * size), "f4") if turn == 2 else np.empty(size, "f4")
+            x[:] = turn + 1
+            same(session.run([x]), [-x, x])

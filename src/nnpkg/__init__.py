@@ -6,23 +6,22 @@ interface. Everything else is internal.
 
 from typing import TYPE_CHECKING, Any
 
-from .runtime.delegate import delegate
-from .runtime.kernel import CustomKernelRegistrationInfo, Kernel
-from .runtime.paths import get_include
-from .runtime.registry import Registry
-from .runtime.session import Session
-from .spec.errors import (
-    Error,
-    InputError,
-    KernelError,
-    PackageError,
-    TrustError,
-    UnresolvedOpError,
-)
-from .spec.model import Node
-from .spec.tensor import Quantization, TensorSpec
-
 if TYPE_CHECKING:
+    from .runtime.delegate import delegate
+    from .runtime.kernel import CustomKernelRegistrationInfo, Kernel
+    from .runtime.paths import get_include
+    from .runtime.registry import Registry
+    from .runtime.session import Session
+    from .spec.errors import (
+        Error,
+        InputError,
+        KernelError,
+        PackageError,
+        TrustError,
+        UnresolvedOpError,
+    )
+    from .spec.model import Node
+    from .spec.tensor import Quantization, TensorSpec
     from . import providers, testing
     from .tools.pack import pack
     from .tools.validate import validate
@@ -50,17 +49,32 @@ __all__ = [
     "validate",
 ]
 
-# Tracebacks and pickles then name the public place.
-for _public in (Error, InputError, KernelError, PackageError, TrustError, UnresolvedOpError):
-    _public.__module__ = __name__
+
+_HOMES = {
+    "runtime.delegate": ["delegate"],
+    "runtime.kernel": ["CustomKernelRegistrationInfo", "Kernel"],
+    "runtime.paths": ["get_include"],
+    "runtime.registry": ["Registry"],
+    "runtime.session": ["Session"],
+    "spec.errors": [name for name in __all__ if name.endswith("Error")],
+    "spec.model": ["Node"],
+    "spec.tensor": ["Quantization", "TensorSpec"],
+    "tools.pack": ["pack"],
+    "tools.validate": ["validate"],
+}
 
 
 def __getattr__(name: str) -> Any:
-    """An app that only runs models does not pay for importing the tools."""
+    """Each name is imported on first use, so that nobody waits for parts that they do not need."""
     from importlib import import_module
 
-    if name in ("pack", "validate"):
-        return getattr(import_module(f"nnpkg.tools.{name}"), name)
-    if name in ("providers", "testing"):
-        return import_module(f"nnpkg.{name}")
-    raise AttributeError(f"module 'nnpkg' has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module 'nnpkg' has no attribute {name!r}")
+    home = next((home for home, names in _HOMES.items() if name in names), None)
+    module = import_module(f"nnpkg.{home or name}")
+    globals()[name] = getattr(module, name) if home else module
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

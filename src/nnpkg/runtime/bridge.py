@@ -12,7 +12,7 @@ import numpy as np
 
 from ..spec.errors import Error
 from ..spec.model import Model
-from ..spec.tensor import Array, Shape
+from ..spec.tensor import STRING, Array, Shape, decode, numpy_dtype
 from .paths import native_folder
 
 # As in native/api.h.
@@ -74,6 +74,9 @@ def _library() -> Any:
         ("forget_views", None, _pointer),
         ("take_failure", _text, _pointer, _pointer),
         ("tensor", None, _pointer, _int, _int, _pointer),
+        ("in_arena", _int, _pointer, _int, _int),
+        ("redirect", None, _pointer, _int, _int, _pointer),
+        ("restore", None, _pointer),
         ("is_static", _int, _pointer, _int),
         ("survey", None, _pointer, _pointer),
         ("surveyed", c.POINTER(_int), _pointer, _int, _pointer),
@@ -104,16 +107,22 @@ class Loan:
     """The base of every array over native memory. While it lives, so does its `owner`."""
 
     def __init__(self, memory: Memory, writable: bool, owner: object) -> None:
-        self.owner = owner
+        self.owner, self._memory, dtype = owner, memory, numpy_dtype(memory.type)
+        # The protocol has no words for numpy's extension types, so those start as bytes.
+        self._direct = dtype.isbuiltin == 1 and memory.type != STRING
         self.__array_interface__ = {
             "version": 3,
-            "typestr": "|u1",
-            "shape": (memory.size if memory.address else 0,),
+            "typestr": dtype.str if self._direct else "|u1",
+            "shape": memory.shape if self._direct else (memory.size,),
             "data": (memory.address or id(self), not writable),
         }
+        if memory.size and not memory.address:
+            raise MemoryError("the engine gave a tensor no memory")
 
-    def bytes(self) -> Array:
-        return np.asarray(self)
+    def array(self) -> Array:
+        """A view; but a copy for strings, and for types below 8 bits."""
+        raw = np.asarray(self)
+        return raw if self._direct else decode(raw, self._memory.type, self._memory.shape)
 
 
 class NativeEntry(NamedTuple):
@@ -238,6 +247,15 @@ class Bridge:
 
     def is_static(self, subgraph: int) -> bool:
         return bool(self._api.nnb_is_static(self._handle, subgraph))
+
+    def in_arena(self, subgraph: int, indices: Sequence[int]) -> bool:
+        return all(self._api.nnb_in_arena(self._handle, subgraph, index) for index in indices)
+
+    def redirect(self, subgraph: int, index: int, address: int) -> None:
+        self._api.nnb_redirect(self._handle, subgraph, index, address)
+
+    def restore(self) -> None:
+        self._api.nnb_restore(self._handle)
 
     def survey(self, delegate: int) -> None:
         self._api.nnb_survey(self._handle, delegate)

@@ -21,7 +21,6 @@ from ..spec.tensor import (
     Quantization,
     TensorSpec,
     conform,
-    decode,
     describe,
     dtype_name,
     pack_bits,
@@ -45,7 +44,7 @@ class Lender:
     def lend(self, memory: Memory, writable: bool) -> Array:
         loan = Loan(memory, writable, self.owners)
         self._loans.add(loan)
-        return decode(loan.bytes(), memory.type, memory.shape)
+        return loan.array()
 
     def any_outstanding(self) -> bool:
         if self._loans:
@@ -65,12 +64,12 @@ def is_plain(memory: Memory) -> bool:
 
 
 def store(array: Array, memory: Memory) -> None:
-    raw = Loan(memory, True, None).bytes()
+    loan = Loan(memory, True, None)
     if is_plain(memory):
-        decode(raw, memory.type, memory.shape)[...] = array
+        loan.array()[...] = array
     else:
         packed = pack_bits(array, TYPES[memory.type][1])
-        raw[: len(packed)] = np.frombuffer(packed, np.uint8)
+        np.asarray(loan)[: len(packed)] = np.frombuffer(packed, np.uint8)
 
 
 class Call:
@@ -150,9 +149,9 @@ class _BorrowingCall(Call):
         raise NotImplementedError
 
     def watch(self, lent: Sequence[Any]) -> None:
-        # A slice refers to an array's base, and not to the array.
-        arrays = [item for item in lent if isinstance(item, _ndarray)]
-        self.watched = [*lent, *(array.base for array in arrays if array.base is not None)]
+        # A slice of a view refers to that view's base.
+        bases = [item.base for item in lent if isinstance(item, _ndarray)]
+        self.watched = [*lent, *(base for base in bases if isinstance(base, _ndarray))]
 
     def eval_moved(self) -> None:
         self.forget()

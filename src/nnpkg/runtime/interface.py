@@ -95,5 +95,6 @@ def deliver(results: Sequence[Array], out: Sequence[Any]) -> list[Array]:
                 f"got {describe(target.dtype, target.shape)}."
             )
     for result, target in zip(results, out):
-        target[...] = result
+        if target is not result:
+            target[...] = result
     return list(out)

@@ -19,6 +19,7 @@ from ..spec.package import StrPath, open_package
 from ..spec.target import Target
 from ..spec.tensor import Array, TensorSpec
 from .bridge import Observer, function_address, leak
+from .entry import Shortcut
 from .interface import (
     Interface,
     checked_inputs,
@@ -31,7 +32,7 @@ from .interface import (
 from .kernel import CustomKernelRegistrationInfo, Kernel
 from .plan import Plan
 from .registry import Registry
-from .stage import Entry, Stage
+from .stage import Stage
 from .suppliers import Suppliers
 from .trust import Trust, check_trust_argument
 
@@ -88,7 +89,7 @@ class Session:
         self._lock, self._busy, self._closed = threading.RLock(), False, False
         self._providers: list[Provider | str] = list(self._wanted)
         self._plans: list[Plan] = []
-        self._fast: Entry | None = None
+        self._shortcut: Shortcut | None = None
         self._observers: dict[int, Observer] = {}  # By position among the stages.
         _sessions.add(self)
 
@@ -141,22 +142,22 @@ class Session:
         The caller owns the results. With `out`, they are copied into those arrays.
         """
         with self._lock:
-            fast = self._fast
-            if fast is not None and signature is None and out is None and not self._busy:
+            shortcut = self._shortcut
+            if shortcut is not None and signature is None and out is None:
+                # Absent while it runs, so that a kernel's own call meets the check below.
                 try:
-                    self._busy = True
-                    results = fast.try_run(inputs, True)
+                    self._shortcut, self._busy = None, True
+                    if (results := shortcut(inputs)) is not None:
+                        self._shortcut = shortcut
+                        return results
                 finally:
                     self._busy = False
-                if results is not None:
-                    return results
             return self._exclusively(self._run, inputs, signature, out)
 
     def reset(self) -> None:
         """Returns kernels' state and the model's variables to how they were at the start."""
 
         def reset() -> None:
-            self._fast = None
             for stage in self._stages:
                 stage.reset()
 
@@ -197,7 +198,7 @@ class Session:
             if self._busy:
                 raise Error("A kernel cannot use the Session that is running it. Open another.")
             try:
-                self._busy = True
+                self._shortcut, self._busy = None, True
                 while True:
                     try:
                         return action(*arguments)
@@ -218,7 +219,7 @@ class Session:
         return True
 
     def _unload(self) -> None:
-        stages, self._stages, self._fast = self._stages, (), None
+        stages, self._stages, self._shortcut = self._stages, (), None
         for stage in stages:
             stage.close()
 
@@ -265,15 +266,15 @@ class Session:
         self._prepare()
         inputs = checked_inputs(in_order(given, interface.inputs, "input", aliases), interface.inputs)
         if out is not None:
-            out = in_order(out, interface.outputs, "output", {})
+            out = list(in_order(out, interface.outputs, "output", {}))
         if self._wiring:
             results = self._run_wired(inputs, out is None)
         else:
             entry = self._stages[0].entry(signature)
-            results = entry.run(inputs, out is None)
-            # The fast path has no way to fall back.
+            results = entry.run(inputs, out)
+            # The shortcut has no way to fall back.
             if key is None and not (self._providers and self._options["fallback"]):
-                self._fast = entry
+                self._shortcut = entry.shortcut
         return results if out is None else deliver(results, out)
 
     def _run_wired(self, inputs: list[Array], copy: bool) -> list[Array]:
@@ -285,7 +286,7 @@ class Session:
             ports = [Port(position, 0, at) for at in range(len(model.inputs()))]
             arrays = [given[port] if port in given else made[sources[port]] for port in ports]
             entry = stage.entry(main_signature(model))
-            results = entry.run(checked_inputs(arrays, model.inputs()), False)
+            results = entry.run(checked_inputs(arrays, model.inputs()), [])
             made.update((Port(position, 0, at), array) for at, array in enumerate(results))
         return [made[port].copy() if copy else made[port] for port in self._wiring.outputs]
 
@@ -298,7 +299,7 @@ class Session:
         self._lock, self._busy = threading.RLock(), False
         if not free or self._threads > 1 or self._providers:
             leak((self._stages, self._plans, self._providers))  # Teardown would wait for them.
-            self._stages, self._fast, self._plans = (), None, []
+            self._stages, self._shortcut, self._plans = (), None, []
             self._providers = list(self._wanted)
 
 

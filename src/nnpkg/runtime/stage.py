@@ -5,22 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from ..spec.errors import Error, InputError, KernelError, refusal
+from ..spec.errors import Error, refusal
 from ..spec.model import Signature
-from ..spec.tensor import RESOURCE, STRING, Array, decode
-from .bridge import Loan, Memory, Observer, Refused
-from .calls import is_plain, store
+from ..spec.tensor import RESOURCE
+from .bridge import Observer
 from .dispatch import Dispatcher
 from .engine import FAILURES, Engine, explain
+from .entry import Entry
 from .plan import Plan
-
-_ndarray = np.ndarray
-
-
-def _view(memory: Memory, writable: bool) -> Array:
-    return decode(Loan(memory, writable, None).bytes(), memory.type, memory.shape)
 
 
 class Stage:
@@ -71,6 +63,20 @@ class Stage:
             return error
         return failure or self._blame_vendor(error) or otherwise
 
+    def can_redirect(self, subgraph: int, outputs: Sequence[int]) -> bool:
+        """Whether the engine takes the address of an input or output anew in each run.
+
+        Calls of subgraphs and vendors' delegates may hold on to addresses.
+        """
+        model = self.plan.model
+        entries = {0, *(signature.subgraph for signature in model.signatures.values())}
+        return (
+            len(entries) == model.num_subgraphs
+            and not any(side.name == "delegate" for side in self._engine_side)
+            and not model.variables.any()
+            and self.bridge.in_arena(subgraph, outputs)
+        )
+
     def resized(self) -> None:
         for entry in self._entries.values():
             entry.unsettle()
@@ -82,13 +88,12 @@ class Stage:
         if not self.spoiled:
             try:
                 self.dispatcher.reset()
-            except (Error, Refused):
+            except Error:
                 self.spoiled = True
                 raise
 
     def close(self) -> None:
-        for entry in self._entries.values():
-            entry.close()
+        self.resized()
         self._entries.clear()
         self.dispatcher.close()
         # An array that a kernel kept has its own hold on these.
@@ -99,92 +104,3 @@ class Stage:
 def engine_refusal(place: str, error: BaseException) -> Error:
     message = f"the engine cannot prepare it: {explain(error)}"
     return refusal("engine-refuses", place, message, "Export the model again.")
-
-
-class Entry:
-    """Runs one subgraph. While no tensor can move, it works through lasting views."""
-
-    def __init__(self, stage: Stage, signature: Signature) -> None:
-        self._stage, self._subgraph = stage, signature.subgraph
-        self._inputs = [index for _, index in signature.inputs]
-        self._outputs = [index for _, index in signature.outputs]
-        self._invoke = stage.engine.calls.Invoke
-        self._allocated = True
-        self.unsettle()
-
-    def unsettle(self) -> None:
-        self._sources: list[Array] | None = None
-        self._results: list[Array] = []
-
-    def close(self) -> None:
-        self.unsettle()
-        del self._invoke
-
-    def try_run(self, inputs: Any, copy: bool) -> list[Array] | None:
-        """The fast path: None, with nothing run, unless the inputs are just like the last ones."""
-        sources = self._sources
-        if sources is None or type(inputs) is not list or len(inputs) != len(sources):
-            return None
-        for at, view in enumerate(sources):
-            given = inputs[at]
-            if type(given) is not _ndarray or given.dtype is not view.dtype or given.shape != view.shape:
-                return None
-            view[...] = given
-        try:
-            self._invoke(self._subgraph)
-        except BaseException as error:
-            failure = self._failed(error)
-        else:
-            return list(map(_ndarray.copy, self._results)) if copy else self._results
-        raise failure
-
-    def _failed(self, error: BaseException) -> BaseException:
-        place = self._stage.plan.model.place
-        self.unsettle()
-        return self._stage.failure(error, KernelError(f"{place}: the run failed: {explain(error)}."))
-
-    def _resize(self, inputs: Sequence[Array]) -> None:
-        stage, subgraph = self._stage, self._subgraph
-        stage.resized()
-        self._allocated = False
-        try:
-            for index, array in zip(self._inputs, inputs):
-                shape = np.array(array.shape, np.int32)
-                stage.engine.calls.ResizeInputTensor(index, shape, False, subgraph)
-            stage.engine.calls.AllocateTensors(subgraph)
-        except BaseException as error:
-            shapes = ", ".join(str(list(array.shape)) for array in inputs)
-            message = f"The model cannot take inputs of shape {shapes}: {explain(error)}."
-            failure = stage.failure(error, InputError(message))
-        else:
-            self._allocated = True
-            return
-        raise failure
-
-    def run(self, inputs: list[Array], copy: bool) -> list[Array]:
-        """The inputs have been checked. Without `copy`, the results last until the next run."""
-        if (results := self.try_run(inputs, copy)) is not None:
-            return results
-        stage, subgraph = self._stage, self._subgraph
-        tensor = stage.bridge.tensor
-        sources = [tensor(subgraph, index) for index in self._inputs]
-        if not self._allocated or any(m.shape != a.shape for m, a in zip(sources, inputs)):
-            self._resize(inputs)
-            sources = [tensor(subgraph, index) for index in self._inputs]
-        for index, memory, array in zip(self._inputs, sources, inputs):
-            if memory.type == STRING:
-                stage.engine.calls.SetTensor(index, array, subgraph)
-            elif memory.address:  # The engine gives none to an input that nothing reads.
-                store(array, memory)
-        try:
-            self._invoke(subgraph)
-        except BaseException as error:
-            failure = self._failed(error)
-        else:
-            targets = [tensor(subgraph, index) for index in self._outputs]
-            results = [_view(memory, False) for memory in targets]
-            plain = all(is_plain(memory) and memory.address for memory in (*sources, *targets))
-            if plain and stage.bridge.is_static(subgraph):
-                self._sources, self._results = [_view(m, True) for m in sources], results
-            return [array.copy() for array in results] if copy else results
-        raise failure

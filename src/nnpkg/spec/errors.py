@@ -59,6 +59,11 @@ class KernelError(Error):
     """A kernel or provider is unfit, or failed."""
 
 
+# Tracebacks and pickles then name the public place.
+for _public in (Error, *Error.__subclasses__()):
+    _public.__module__ = "nnpkg"
+
+
 def refusal(code: str, place: str, message: str, remedy: str) -> PackageError:
     return PackageError(Finding(code, place, message, remedy))
 

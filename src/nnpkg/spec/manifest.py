@@ -14,6 +14,7 @@ from .text_file import decode_text
 PATH = "metadata/MANIFEST"
 MAX_DEPTH = 32
 MAX_MODELS = 256
+MAX_ITEMS = 10_000
 FORMAT = 1  # Of the "nnpkg" key.
 _KEYS = {
     "major-version", "minor-version", "patch-version", "models", "model-types", "configs",
@@ -128,14 +129,15 @@ class _Fields:
 
     def bad(self, field: str, value: object, wanted: str, code: str = "manifest-field") -> None:
         shown = "missing" if value is None else json.dumps(value)[:80]
-        if len(self.problems) < 50:
-            self.problems.append(Finding(code, self.place, f"{field} is {shown}", f"Give {wanted}."))
+        self.problems.append(Finding(code, self.place, f"{field} is {shown}", f"Give {wanted}."))
+        if len(self.problems) == 50:
+            raise PackageError(*self.problems)
 
     def each(self, field: str, items: Any, read: Callable[[str, Any], _T]) -> tuple[_T, ...]:
-        if isinstance(items, list):
+        if isinstance(items, list) and len(items) <= MAX_ITEMS:
             return tuple(read(f"{field}[{at}]", item) for at, item in enumerate(items))
         if items is not None:
-            self.bad(field, items, "an array")
+            self.bad(field, items, f"an array of at most {MAX_ITEMS:,} items")
         return ()
 
     def text(self, field: str, value: Any) -> str:

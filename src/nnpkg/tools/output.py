@@ -10,6 +10,7 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO
 
 from ..runtime.bridge import exchange
@@ -139,8 +140,10 @@ class PackageWriter(contextlib.ExitStack):
     def add(self, name: str, chunks: Iterable[bytes], size: int) -> str:
         """Returns the file's SHA-256."""
         digest = hashlib.sha256()
-        with self._open(name, size) as file:
+        # Hashing and writing both release the GIL, so they overlap.
+        with self._open(name, size) as file, ThreadPoolExecutor(1) as pool:
             for chunk in chunks:
-                digest.update(chunk)
+                hashed = pool.submit(digest.update, chunk)
                 file.write(chunk)
+                hashed.result()
         return digest.hexdigest()

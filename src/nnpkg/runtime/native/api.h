@@ -63,6 +63,11 @@ NNB_API void nnb_forget_views(nnpkg::Bridge *);
 NNB_API const char *nnb_take_failure(nnpkg::Bridge *, int32_t *step);
 // Describes one of the engine's tensors, until the engine next runs or allocates.
 NNB_API void nnb_tensor(nnpkg::Bridge *, int32_t subgraph, int32_t index, nnpkg_tensor *);
+// Whether the tensor is written in each run, and so is neither a constant nor a variable.
+NNB_API int32_t nnb_in_arena(nnpkg::Bridge *, int32_t subgraph, int32_t index);
+// Has the engine use the caller's memory for a tensor, until nnb_restore.
+NNB_API void nnb_redirect(nnpkg::Bridge *, int32_t subgraph, int32_t index, void *data);
+NNB_API void nnb_restore(nnpkg::Bridge *);
 // Whether a run leaves every tensor of the subgraph where it is.
 NNB_API int32_t nnb_is_static(nnpkg::Bridge *, int32_t subgraph);
 

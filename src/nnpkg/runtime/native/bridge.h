@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <memory>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "api.h"
@@ -112,6 +113,7 @@ struct Bridge {
   size_t next_subgraph = 0;
   std::vector<Step *> claiming;  // By node, while a subgraph is being claimed.
   Buffer scratch;
+  std::vector<std::tuple<engine::Context *, int, void *>> redirected;  // With the engine's own address.
 
   bool failed = false;
   int failed_step = -1;

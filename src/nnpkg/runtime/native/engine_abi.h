@@ -8,7 +8,7 @@
 namespace engine {
 
 enum Status : int { kOk = 0, kError = 1 };
-enum Allocation : int { kConstant = 1, kHeap = 4, kPersistentConstant = 5 };
+enum Allocation : int { kConstant = 1, kArena = 2, kHeap = 4, kPersistentConstant = 5 };
 constexpr int kDelegateCode = 51;
 constexpr int kAffine = 1;
 constexpr int64_t kAllowDynamicTensors = 1;

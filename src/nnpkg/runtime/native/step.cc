@@ -1,5 +1,6 @@
 // One kernel's life: prepare, eval, and the host functions that it may call.
 #include <cxxabi.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <climits>
@@ -10,7 +11,7 @@
 namespace nnpkg {
 namespace {
 
-constexpr size_t kMaxElements = size_t{1} << 48;
+constexpr size_t kMaxElements = size_t{1} << 48, kHugePage = 2 << 20;
 
 size_t Bits(int dtype) {
   constexpr uint8_t kBits[] = {32, 16, 32, 8,  64, 0,  8, 16, 64, 8, 64, 128,
@@ -123,7 +124,10 @@ const nnpkg_host kHost = {sizeof(nnpkg_host), HostFail,   SetShape,
 bool Buffer::Reserve(size_t bytes) {
   if (data_ && bytes <= capacity_) return true;
   void *memory = nullptr;
-  if (bytes > SIZE_MAX / 2 || posix_memalign(&memory, 64, bytes + kPadding)) return false;
+  const bool huge = bytes >= kHugePage;
+  if (bytes > SIZE_MAX / 2 || posix_memalign(&memory, huge ? kHugePage : 64, bytes + kPadding))
+    return false;
+  if (huge) madvise(memory, bytes, MADV_HUGEPAGE);  // Only advice: failure changes nothing.
   data_.reset(memory);
   capacity_ = bytes;
   return true;
