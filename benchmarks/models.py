@@ -21,12 +21,13 @@ def image(session):
 
 
 def against_stock(name, pattern, threads):
-    path = real_model(pattern)
-    with nnpkg.Session(path, threads=threads) as session:
-        x = image(session)
-        # An idle engine's workers spin for a while, and would take a core from the other side.
-        batch = 0.004 if threads == 1 else 0.15
-        pairs = rounds(runner(session, x), stock_run(path, x, threads), seconds=10, batch=batch)
+    path, pairs = real_model(pattern), []
+    # An idle engine's workers spin for a while, and would take a core from the other side.
+    batch = 0.02 if threads == 1 else 0.15
+    for _ in range(8):  # Where an engine's memory happens to lie is worth about 1%.
+        with nnpkg.Session(path, threads=threads) as session:
+            x = image(session)
+            pairs += rounds(runner(session, x), stock_run(path, x, threads), seconds=1, least=4, batch=batch)
     work = f"{name}, {threads} thread{'s' * (threads > 1)}"
     return row(work, "Interpreter", pairs, at_most=1)
 

@@ -29,11 +29,11 @@ def add_chain(count, size=10):
     return nnpkg.pack(model, f"chain-{count}-{size}", allow_missing=True, force=True)
 
 
-def per_node(*actions, extra):
-    """Each long chain is followed by a chain of one, whose time is the fixed cost of a run."""
+def per_node(*actions, extra, **timing):
+    """Each long chain is followed by a short one, whose time holds the fixed cost of a run."""
     return [
         [(long - short) / extra for long, short in zip(times[::2], times[1::2])]
-        for times in rounds(*actions)
+        for times in rounds(*actions, **timing)
     ]
 
 
@@ -102,7 +102,7 @@ def large_python_node():
     ops, size = nnpkg.Registry(), 1_000_000
     ops.op("AddOne")(lambda x, *, out: np.add(x, 1, out=out))
     x, y = np.zeros(size, np.float32), np.zeros(size, np.float32)
-    sessions = [nnpkg.Session(add_chain(count, size), ops=ops) for count in (21, 1)]
+    sessions = [nnpkg.Session(add_chain(count, size), ops=ops) for count in (23, 3)]
 
     def bare(count):
         def calls():
@@ -112,7 +112,7 @@ def large_python_node():
         return calls
 
     ours = [lambda session=session: session.run([x], out=[y]) for session in sessions]
-    pairs = per_node(*ours, bare(21), bare(1), extra=20)
+    pairs = per_node(*ours, bare(23), bare(3), extra=20, batch=0.03)
     yield row("Python custom node, 1 million floats, into `out`", "`np.add`", pairs, at_most=1.05)
 
     tracemalloc.start()

@@ -16,12 +16,11 @@ from ..spec.tensor import STRING, Array, Shape, decode, numpy_dtype
 from .paths import native_folder
 
 # As in native/api.h.
-EVAL, EVAL_MOVED, PREPARE, PHASES = range(4)
+ACTIONS = 4
 PYTHON_PREPARE, MAY_BE_DYNAMIC, MODEL_OPTIONS = 1, 2, 4
 _VARIABLE = 2
 
 _int, _size, _pointer, _text = c.c_int32, c.c_size_t, c.c_void_p, c.c_char_p
-_Callback = c.CFUNCTYPE(None, c.c_int)
 
 
 def _struct(name: str, /, **fields: Any) -> Any:
@@ -65,7 +64,7 @@ def _library() -> Any:
     except OSError as error:
         raise Error(f"nnpkg's bridge cannot be loaded: {error}. Install nnpkg again.") from None
     for name, result, *arguments in (
-        ("create", _pointer, _Callback, _pointer, _int),
+        ("create", _pointer, c.py_object, c.py_object, _int),
         ("release", None, _pointer),
         ("add_subgraph", None, _pointer, _int, _int, _pointer, _int),
         ("add_step", _pointer, _pointer, _pointer),
@@ -185,11 +184,11 @@ class Bridge:
 
     _handle = None
 
-    def __init__(self, model: Model, threads: int, callback: Callable[[int], object]) -> None:
+    def __init__(self, model: Model, threads: int) -> None:
         self._api = _library()
-        self._callback, self._done = _Callback(callback), _int()
-        self.done = memoryview(self._done).cast("B")
-        self._handle = self._api.nnb_create(self._callback, c.addressof(self._done), threads)
+        self.actions: list[Callable[[], None] | None] = []
+        self.raised: list[BaseException] = []
+        self._handle = self._api.nnb_create(self.actions, self.raised, threads)
         for subgraph in range(model.num_subgraphs):
             first, count = int(model.tensor_bounds[subgraph]), model.num_tensors(subgraph)
             marks = [
@@ -228,9 +227,8 @@ class Bridge:
             raise Refused
         return NodeHandle(address)
 
-    def reset(self) -> None:
-        if self._api.nnb_reset(self._handle):
-            raise Refused
+    def reset(self) -> bool:
+        return not self._api.nnb_reset(self._handle)
 
     def forget_views(self) -> None:
         self._api.nnb_forget_views(self._handle)
@@ -309,6 +307,11 @@ class SharedLibrary:
             ops.append((op.declaration.decode(errors="replace"), address))
             address += op.size
         return ops
+
+
+def array_address(array: Array) -> int:
+    """The first field of every array in numpy's C ABI. Its Python spellings take microseconds."""
+    return _pointer.from_address(id(array) + object.__basicsize__).value or 0
 
 
 def function_address(function: object) -> int | None:

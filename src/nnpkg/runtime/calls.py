@@ -212,14 +212,14 @@ class FunctionCall(_BorrowingCall):
         wants_node = self.binding.wants_node
         keywords = self.binding.keywords(self.current(True) if wants_node else self.node)
         lent: list[Any] = [a for a, memory in zip(inputs, sources) if memory and is_plain(memory)]
-        self.out = self.only = None
+        self.out = self.shape = None
         if self.binding.wants_out:
             if any(array is None for array in outputs):
                 raise Unfit("`out` is not available for strings or types below 8 bits")
             self.out = keywords["out"] = outputs[0] if len(outputs) == 1 else tuple(outputs)
             lent += [*outputs, self.out] if len(outputs) > 1 else outputs
-        elif len(outputs) == 1:
-            self.only = outputs[0]
+        elif len(outputs) == 1 and outputs[0] is not None:
+            self.shape, self.dtype = outputs[0].shape, outputs[0].dtype
         self.call = partial(self.function, *inputs, **keywords)
         self.watch(lent)
 
@@ -227,18 +227,17 @@ class FunctionCall(_BorrowingCall):
         return is_plain(memory) and bool(memory.address or (self.binding.wants_out and not memory.size))
 
     def eval(self) -> None:
-        result, only = self.call(), self.only
-        if (
-            type(result) is _ndarray
-            and only is not None
-            and result.dtype is only.dtype
-            and result.shape == only.shape
-        ):
-            only[...] = result
+        result = self.call()
+        if type(result) is _ndarray and result.shape == self.shape and result.dtype is self.dtype:
+            self.outputs[0][...] = result  # type: ignore[index]
         elif self.out is None or not (result is None or result is self.out):
             self._store(result)
         del result
-        if sum(map(getrefcount, self.watched)) > self.references:
+        references = -len(self.watched)  # The loop's variable holds one more of each.
+        for lent in self.watched:
+            references += getrefcount(lent)
+        if references > self.references:
+            del lent
             self.check_returned()
         if self.copies:
             self.call = self._with_fresh_copies
@@ -280,7 +279,7 @@ class FunctionCall(_BorrowingCall):
 
     def forget(self) -> None:
         super().forget()
-        self.outputs, self.out, self.only = [], None, None
+        self.outputs, self.out, self.shape = [], None, None
 
 
 class TensorInfo(NamedTuple):

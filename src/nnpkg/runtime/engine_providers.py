@@ -69,7 +69,7 @@ class VendorDelegate(EngineSide):
     def get_capability(self, graph: Graph) -> Iterable[Node]:
         model = graph._model
         if not self._survey or self._survey[0] is not model:
-            (delegate,), bridge = self.delegates(), Bridge(model, 1, int)
+            (delegate,), bridge = self.delegates(), Bridge(model, 1)
             bridge.survey(delegate._get_native_delegate_pointer())
             Engine(model, [bridge], 1)
             self._survey = model, [bridge.surveyed(at) for at in range(model.num_subgraphs)]

@@ -10,7 +10,7 @@ import numpy as np
 from ..spec.errors import InputError, KernelError
 from ..spec.model import Signature
 from ..spec.tensor import STRING, Array
-from .bridge import Loan, Memory
+from .bridge import Loan, Memory, array_address
 from .calls import is_plain, store
 from .engine import explain
 
@@ -33,7 +33,7 @@ def _lendable_address(array: Array) -> int:
     """0 unless the engine can work on the array in place. Its kernels read past the end."""
     if array.nbytes < _LARGE or not array.flags.c_contiguous:
         return 0
-    address: int = array.__array_interface__["data"][0]
+    address = array_address(array)
     return 0 if address % 16 or -(address + array.nbytes) % _PAGE < _OVERREAD else address
 
 

@@ -66,7 +66,12 @@ class Provider:
 class ProviderError(KernelError):
     """Tells a Session that may fall back which provider to drop."""
 
-    provider: object = None
+    def __init__(self, message: str, provider: object = None) -> None:
+        super().__init__(message)
+        self.provider = provider
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KernelError, self.args  # A provider need not pickle.
 
 
 @contextmanager
@@ -76,9 +81,7 @@ def blaming(provider: object, doing: str) -> Iterator[None]:
     except Exception as cause:
         name = provider if isinstance(provider, str) else getattr(provider, "name", provider)
         why = cause if isinstance(cause, KernelError) else f"{type(cause).__name__}: {cause}"
-        error = ProviderError(f"The provider '{name}' failed {doing}: {why}")
-        error.provider = provider
-        raise error from cause
+        raise ProviderError(f"The provider '{name}' failed {doing}: {why}", provider) from cause
 
 
 def make_provider(given: Provider | str) -> Provider:

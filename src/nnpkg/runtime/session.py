@@ -134,25 +134,32 @@ class Session:
         self,
         inputs: Sequence[Any] | Mapping[str, Any],
         signature: str | None = None,
-        *,
         out: Sequence[Array] | Mapping[str, Array] | None = None,
     ) -> list[Array]:
         """Takes a list in model order or a dict by name, and returns the outputs in order.
 
         The caller owns the results. With `out`, they are copied into those arrays.
         """
-        with self._lock:
+        # `with` and keyword-only arguments would be a tenth of a small model's run.
+        try:
+            self._lock.acquire()
             shortcut = self._shortcut
             if shortcut is not None and signature is None and out is None:
-                # Absent while it runs, so that a kernel's own call meets the check below.
                 try:
+                    # Absent while it runs, so that a kernel's own call takes the checked way.
                     self._shortcut, self._busy = None, True
-                    if (results := shortcut(inputs)) is not None:
-                        self._shortcut = shortcut
-                        return results
+                    results = shortcut(inputs)
                 finally:
                     self._busy = False
+                if results is not None:
+                    self._shortcut = shortcut
+                    return results
             return self._exclusively(self._run, inputs, signature, out)
+        finally:
+            try:  # noqa: SIM105
+                self._lock.release()
+            except RuntimeError:
+                pass  # Ctrl-C came while it waited for the lock.
 
     def reset(self) -> None:
         """Returns kernels' state and the model's variables to how they were at the start."""

@@ -46,9 +46,7 @@ class Stage:
             if provider.name == "delegate":
                 from .provider import ProviderError
 
-                error = ProviderError(f"The provider 'delegate' failed: {explain(cause)}.")
-                error.provider = provider
-                return error
+                return ProviderError(f"The provider 'delegate' failed: {explain(cause)}.", provider)
         return None
 
     def entry(self, signature: Signature) -> Entry:

@@ -48,20 +48,20 @@ engine::Status Bridge::Report(engine::Context *context) const {
 
 using nnpkg::Bridge;
 
-Bridge *nnb_create(nnb_callback callback, int32_t *done, int32_t threads) {
+Bridge *nnb_create(void *actions, void *raised, int32_t threads) {
   auto *bridge = new Bridge;
   bridge->delegate.data = bridge;
   bridge->delegate.prepare = nnpkg::Claim;
   // Without it the engine prepares the graph first, and stops at the unresolved op.
   bridge->delegate.flags = engine::kAllowDynamicTensors;
-  bridge->callback = callback;
-  bridge->done = done;
+  bridge->actions = actions;
+  bridge->raised = raised;
   bridge->threads = threads;
   return bridge;
 }
 
 void nnb_release(Bridge *bridge) {
-  bridge->callback = nullptr;
+  bridge->actions = nullptr;
   nnb_observe(bridge, 0, nullptr, -1);
   bridge->Release();
 }

@@ -13,10 +13,8 @@ extern "C" {
 
 using nnb_guard = int (*)(void (*body)(void *), void *argument, char *message, size_t capacity);
 
-// A call into Python: code is step * NNB_PHASES + phase. It cannot raise, so it
-// reports success by setting the bridge's `done` word as its last act.
-using nnb_callback = void (*)(int code);
-enum { NNB_EVAL, NNB_EVAL_MOVED, NNB_PREPARE, NNB_PHASES };
+// What Python can do for a step. The last passes on the message of what another has raised.
+enum { NNB_EVAL, NNB_EVAL_MOVED, NNB_PREPARE, NNB_EXPLAIN, NNB_ACTIONS };
 
 enum {
   NNB_PYTHON_PREPARE = 1,  // Call Python before the op's own prepare.
@@ -48,7 +46,9 @@ struct nnb_event {
 
 #define NNB_API __attribute__((visibility("default")))
 
-NNB_API nnpkg::Bridge *nnb_create(nnb_callback, int32_t *done, int32_t threads);
+// Borrows two Python lists until nnb_release: NNB_ACTIONS callables for each step, and
+// one to append exceptions to.
+NNB_API nnpkg::Bridge *nnb_create(void *actions, void *raised, int32_t threads);
 NNB_API void nnb_release(nnpkg::Bridge *);
 // In order. The engine never offers a subgraph that is not `offered`.
 NNB_API void nnb_add_subgraph(nnpkg::Bridge *, int32_t offered, int32_t num_tensors,

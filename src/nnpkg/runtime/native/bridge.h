@@ -92,7 +92,7 @@ struct Step {
   engine::Context *context() const;
   nnpkg_status Fail(const std::string &message);
   nnpkg_status Call(nnpkg_status (*function)(nnpkg_node *));
-  nnpkg_status CallPython(int phase);
+  nnpkg_status CallPython(int action);
   nnpkg_status Prepare();
   nnpkg_status Eval();
   nnpkg_status EvalWith(void *scratch);
@@ -101,12 +101,23 @@ struct Step {
   uint64_t InputRevision() const;
 };
 
+// Python's lock. No destructor lets go of it, since Python ends a daemon thread by unwinding.
+class Gil {
+ public:
+  void Hold(bool wanted);
+  bool held() const { return held_; }
+
+ private:
+  bool held_ = false;
+  int state_ = 0;
+};
+
 struct Bridge {
   engine::Delegate delegate{};
   // Python holds one and each partition another, so teardown may come in any order.
   std::atomic<int> references{1};
-  nnb_callback callback = nullptr;
-  int32_t *done = nullptr;
+  void *actions = nullptr, *raised = nullptr;
+  Gil gil;
   int threads = 0;
   std::vector<Subgraph> subgraphs;
   std::vector<std::unique_ptr<Step>> steps;

@@ -48,10 +48,15 @@ class Partition {
     // The arena may have moved, and a loop may have taken an output's memory away.
     for (auto [step, output] : outputs_)
       if (!output->late && step->Allocate(*output)) return bridge_.Report(context_);
-    for (Step *step : steps_)
-      if ((step->late && CatchUp(*step)) || Run(*step, &Step::Eval))
-        return bridge_.Report(context_);
-    return engine::kOk;
+    bool ok = true;
+    for (Step *step : steps_) {
+      // Python steps in a row take the lock once.
+      bridge_.gil.Hold(step->op == &kPythonAdapter);
+      ok = !(step->late && CatchUp(*step)) && !Run(*step, &Step::Eval);
+      if (!ok) break;
+    }
+    bridge_.gil.Hold(false);
+    return ok ? engine::kOk : bridge_.Report(context_);
   }
 
  private:

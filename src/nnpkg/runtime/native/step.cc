@@ -187,13 +187,6 @@ nnpkg_status Step::Call(nnpkg_status (*function)(nnpkg_node *)) {
   return Fail("it returned an error without a message");
 }
 
-nnpkg_status Step::CallPython(int python_phase) {
-  if (!bridge->callback) return Fail("its delegate was closed");
-  *bridge->done = 0;
-  bridge->callback(id * NNB_PHASES + python_phase);
-  return *bridge->done ? NNPKG_OK : Fail("it was interrupted");
-}
-
 uint64_t Step::InputRevision() const {
   uint64_t sum = 0;
   for (const Value *input : inputs) sum += input ? input->revision : 0;
