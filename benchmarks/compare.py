@@ -9,7 +9,9 @@ import models
 import nodes
 import processes
 
-BENCHMARKS = {each.__name__: each for module in (nodes, models, processes) for each in module.BENCHMARKS}
+BENCHMARKS = {
+    each.__name__: each for module in (nodes, models, processes) for each in module.BENCHMARKS
+}
 
 
 def main(names):

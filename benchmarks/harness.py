@@ -29,7 +29,14 @@ class Row(NamedTuple):
             target = f"{'≤' if self.at_least is None else '≥'} {bound:g}{self.unit}"
             verdict = "met" if met else "**missed**"
         digits = 4 if 0.9 < self.figure < 1.1 else 3
-        cells = (self.work, self.ours, self.peer, f"{self.figure:.{digits}g}{self.unit}", target, verdict)
+        cells = (
+            self.work,
+            self.ours,
+            self.peer,
+            f"{self.figure:.{digits}g}{self.unit}",
+            target,
+            verdict,
+        )
         return f"| {' | '.join(cells)} |"
 
 

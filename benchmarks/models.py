@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
+from builder import Model, chain
 from harness import HERE, Row, duration, real_model, rounds, row, runner, stock_run
 from onert_api import Onert
 
 import nnpkg
-from builder import Model, chain
 
 PLAIN = {"MobileNet": "mobilenet*", "DeepLab": "deeplab*"}
 
@@ -27,7 +27,9 @@ def against_stock(name, pattern, threads):
     for _ in range(8):  # Where an engine's memory happens to lie is worth about 1%.
         with nnpkg.Session(path, threads=threads) as session:
             x = image(session)
-            pairs += rounds(runner(session, x), stock_run(path, x, threads), seconds=1, least=4, batch=batch)
+            pairs += rounds(
+                runner(session, x), stock_run(path, x, threads), seconds=1, least=4, batch=batch
+            )
     work = f"{name}, {threads} thread{'s' * (threads > 1)}"
     return row(work, "Interpreter", pairs, at_most=1)
 
@@ -63,7 +65,10 @@ def opening():
 
 def default_threads():
     small = chain("ABS", "SQUARE", shape=(50_000,)).save()
-    for name, path in (("two elementwise ops on 50,000 floats", small), ("MobileNet", real_model("mobile*"))):
+    for name, path in (
+        ("two elementwise ops on 50,000 floats", small),
+        ("MobileNet", real_model("mobile*")),
+    ):
         sessions = [nnpkg.Session(path, threads=threads) for threads in (2, 1)]
         actions = [runner(session, image(session)) for session in sessions]
         yield row(f"2 threads, {name}", "1 thread", rounds(*actions, batch=0.15))
@@ -107,7 +112,10 @@ def op_library():
 
     from tflite_micro.python.tflite_micro import runtime
 
-    path, frame = real_model("audio*"), np.random.default_rng(0).integers(-999, 999, (1, 480), np.int16)
+    path, frame = (
+        real_model("audio*"),
+        np.random.default_rng(0).integers(-999, 999, (1, 480), np.int16),
+    )
     peer = runtime.Interpreter.from_file(str(path))
 
     def micro():
@@ -124,12 +132,16 @@ def providers():
     model, x = Model(), np.random.default_rng(0).random(4_000_000, np.float32)
     value = model.input(x.shape)
     for at, op in enumerate(["MUL", "ADD", "ABS", "SUB", "MUL", "ADD", "NEG", "MUL"]):
-        value = model.builtin(op, [value] if op in ("ABS", "NEG") else [value, model.const(at / 4 - 0.6)])
+        value = model.builtin(
+            op, [value] if op in ("ABS", "NEG") else [value, model.const(at / 4 - 0.6)]
+        )
     path = model.output(value).save()
     ours, stock = runner(nnpkg.Session(path, ops=table_kernels()), x), stock_run(path, x)
     np.testing.assert_allclose(ours()[0], stock(), atol=1e-6)
     work = "eight elementwise ops on 4 million floats"
-    yield row(f"{work}, one super operator", "Interpreter", rounds(ours, stock), faster=True, at_least=2)
+    yield row(
+        f"{work}, one super operator", "Interpreter", rounds(ours, stock), faster=True, at_least=2
+    )
 
     class Nothing(nnpkg.providers.Provider):
         def get_capability(self, graph):
@@ -140,7 +152,11 @@ def providers():
     pairs = rounds(*(runner(session, image(session)) for session in sessions), seconds=10)
     yield row("MobileNet with a provider that claims nothing", "none", pairs, at_most=1.01)
 
-    for name, model in ((work, path), ("MobileNet", mobilenet), ("face model", real_model("face_l*"))):
+    for name, model in (
+        (work, path),
+        ("MobileNet", mobilenet),
+        ("face model", real_model("face_l*")),
+    ):
         sessions = nnpkg.Session(model, providers=["opencl"]), nnpkg.Session(model)
         actions = [runner(session, image(session)) for session in sessions]
         yield row(f"OpenCL, {name}", "CPU engine", rounds(*actions))
@@ -148,7 +164,14 @@ def providers():
             results = [action() for action in actions]
             worst = max(abs(a - b).max() for a, b in zip(*results))
             largest = max(abs(b).max() for b in results[1])
-            yield Row(f"OpenCL, {name}: largest difference", "", f"values up to {largest:.3g}", worst, "", 1e-4)
+            yield Row(
+                f"OpenCL, {name}: largest difference",
+                "",
+                f"values up to {largest:.3g}",
+                worst,
+                "",
+                1e-4,
+            )
 
 
 BENCHMARKS = (plain_models, onert_models, opening, default_threads, op_library, providers)

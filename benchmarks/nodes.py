@@ -7,11 +7,11 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from builder import chain
 from harness import HERE, Row, duration, rounds, row, runner, stock_run
 from onert_api import Onert
 
 import nnpkg
-from builder import chain
 
 TEN = np.arange(10, dtype=np.float32)
 
@@ -59,7 +59,9 @@ def onnx_chain(count):
     from onnx import TensorProto, helper
 
     domain = "ai.onnx.contrib"
-    nodes = [helper.make_node("AddOne", [f"t{n}"], [f"t{n + 1}"], domain=domain) for n in range(count)]
+    nodes = [
+        helper.make_node("AddOne", [f"t{n}"], [f"t{n + 1}"], domain=domain) for n in range(count)
+    ]
     ends = [[helper.make_tensor_value_info(f"t{n}", TensorProto.FLOAT, [10])] for n in (0, count)]
     graph = helper.make_graph(nodes, "chain", *ends)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid(domain, 1)], ir_version=8)
@@ -150,8 +152,8 @@ def two_threads():
     with ThreadPoolExecutor(2) as pool:
         pairs = rounds(lambda: list(pool.map(work, sessions)), lambda: list(map(work, sessions)))
     run = duration(statistics.median(pair[1] for pair in pairs) / 100)
-    work = f"two Sessions on two threads, native kernels, 100 runs of {run}"
-    yield row(work, "one thread", pairs, faster=True, at_least=1.7)
+    label = f"two Sessions on two threads, native kernels, 100 runs of {run}"
+    yield row(label, "one thread", pairs, faster=True, at_least=1.7)
 
 
 BENCHMARKS = (native_node, python_node, large_python_node, one_call, load_scaling, two_threads)

@@ -11,10 +11,10 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+from builder import Model, chain, fill_from, nested_options
 from harness import HERE, Row, duration, rounds, row
 
 import nnpkg
-from builder import Model, chain, fill_from, nested_options
 
 NNPKG = str(Path(sys.executable).with_name("nnpkg"))
 STOCK = """
@@ -46,14 +46,18 @@ def peak_memory(*arguments, field, status=0):
 
     def total(pid):
         try:
-            fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+            fields = dict(
+                line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
+            )
             children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
             return int(fields[field].split()[0]) + sum(map(total, children))
         except (OSError, KeyError):
             return 0
 
     peak = 0
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
         while process.poll() is None:
             peak = max(peak, total(process.pid))
             time.sleep(0.001)
@@ -78,11 +82,15 @@ def dense_model(megabytes):
     model.graph.tensors[weights].shape = [units, depth]
     buffer = model.model.buffers[-1]
     buffer.data, buffer.offset, buffer.size = None, 4096, 4 * units * depth
-    y = model.builtin("FULLY_CONNECTED", [x, weights, -1], [model.tensor((1, units))], "FullyConnectedOptions")
+    y = model.builtin(
+        "FULLY_CONNECTED", [x, weights, -1], [model.tensor((1, units))], "FullyConnectedOptions"
+    )
     np.save("x.npy", np.ones((1, depth), np.float32))
     with open(model.output(y).save("dense.tflite"), "r+b") as file:
         file.seek(4096)
-        file.writelines([np.random.default_rng(0).random(250_000, np.float32).tobytes()] * megabytes)
+        file.writelines(
+            [np.random.default_rng(0).random(250_000, np.float32).tobytes()] * megabytes
+        )
     return "dense.tflite"
 
 
@@ -95,10 +103,12 @@ def large_models():
         yield Row(work, f"{ours:.0f} MB", f"Interpreter: {stock:.0f} MB", ours / stock, at_most=1.1)
 
     model = dense_model(1000)
-    for name in ("large", "large.zip"):
+    for form, name in (("directory", "large"), ("zip", "large.zip")):
         for arguments in (("pack", model, "-o", name), ("validate", name)):
-            work = f"private memory, `{arguments[0]}` of a 1 GB model, {'zip' if '.' in name else 'directory'}"
-            yield Row(work, "", "", peak_memory(NNPKG, *arguments, field="RssAnon"), " MB", at_most=200)
+            work = f"private memory, `{arguments[0]}` of a 1 GB model, {form}"
+            yield Row(
+                work, "", "", peak_memory(NNPKG, *arguments, field="RssAnon"), " MB", at_most=200
+            )
 
         def timed(output, *arguments):
             if os.path.exists(output):
@@ -109,10 +119,13 @@ def large_models():
             return time.perf_counter() - start
 
         pairs = [
-            (timed(name, NNPKG, "pack", model, "-o", name), timed("copy", sys.executable, "-c", COPY_AND_HASH, model))
+            (
+                timed(name, NNPKG, "pack", model, "-o", name),
+                timed("copy", sys.executable, "-c", COPY_AND_HASH, model),
+            )
             for _ in range(5)
         ]
-        work = f"`pack` of a 1 GB model, {'zip' if '.' in name else 'directory'}"
+        work = f"`pack` of a 1 GB model, {form}"
         yield row(work, "copy and SHA-256", pairs, at_most=1.5)
 
 
@@ -135,7 +148,9 @@ def bad_input():
     shared.graph.tensors += [chain("NEG").graph.tensors[0]] * 3000
     content = bytearray(shared.bytes())
     start = content.index(struct.pack("<3i", 100_000, 1, 2))
-    content = content.replace(struct.pack("<2i", 1, 4), struct.pack("<2i", (len(content) - start) // 8, 4))
+    content = content.replace(
+        struct.pack("<2i", 1, 4), struct.pack("<2i", (len(content) - start) // 8, 4)
+    )
     Path("shared.tflite").write_bytes(content)
     cases = [
         zipped("bomb.zip", [("m", [bytes(1 << 20)] * 1000)]),
@@ -155,7 +170,14 @@ def bad_input():
         seconds.append(time.perf_counter() - start)
         memory.append(peak_memory(NNPKG, "validate", case, field="VmHWM", status=1))
     work = f"refusing {len(cases)} kinds of bomb"
-    yield Row(f"{work}, the slowest", cases[np.argmax(seconds)], f"fastest: {duration(min(seconds))}", max(seconds), " s", 2)
+    yield Row(
+        f"{work}, the slowest",
+        cases[np.argmax(seconds)],
+        f"fastest: {duration(min(seconds))}",
+        max(seconds),
+        " s",
+        2,
+    )
     yield Row(f"{work}, the largest", cases[np.argmax(memory)], "", max(memory), " MB", 300)
 
 

@@ -58,7 +58,9 @@ class Model:
     def _node(self, code, name, version, inputs, outputs, **fields):
         if (code, name, version) not in self.codes:
             self.codes[code, name, version] = len(self.codes)
-            self.model.operatorCodes.append(schema.OperatorCodeT(min(code, 127), name, version, code))
+            self.model.operatorCodes.append(
+                schema.OperatorCodeT(min(code, 127), name, version, code)
+            )
         outputs = [self.like(inputs[0])] if outputs is None else outputs
         self.graph.operators.append(
             schema.OperatorT(self.codes[code, name, version], inputs, outputs, **fields)
@@ -116,7 +118,9 @@ def counting_loop(op):
     model = Model()
     n, x = model.input((), "int32"), model.input((-1,))
     outputs = [model.like(n), model.like(x)]
-    model.builtin("WHILE", [n, x], outputs, "WhileOptions", condSubgraphIndex=1, bodySubgraphIndex=2)
+    model.builtin(
+        "WHILE", [n, x], outputs, "WhileOptions", condSubgraphIndex=1, bodySubgraphIndex=2
+    )
     model.output(outputs[1])
     model.subgraph("cond")
     n, x = model.input((), "int32"), model.input((-1,))
@@ -132,6 +136,8 @@ def nested_options(depth, width):
     for _ in range(depth):
         start = len(raw) + 4
         offsets = [start + 4 * at - previous for at in range(width)]
-        raw += struct.pack(f"<{width + 1}I", width, *offsets) + bytes([42] * width + [0] * (-width % 4))
+        raw += struct.pack(f"<{width + 1}I", width, *offsets) + bytes(
+            [42] * width + [0] * (-width % 4)
+        )
         previous = start
     return bytes(raw + struct.pack("<IBB", len(raw) - previous, 42, 4))

@@ -7,12 +7,17 @@ pytest.register_assert_rewrite("helpers")
 
 import builder  # noqa: E402
 import helpers  # noqa: E402
+
 import nnpkg  # noqa: E402
 
 hypothesis.settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=60,
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
     suppress_health_check=list(hypothesis.HealthCheck),
-)  # fmt: skip
+)
 hypothesis.settings.load_profile("seeded")
 if folder := os.environ.get("NNPKG_TEST_DATA"):
     os.environ["NNPKG_TEST_DATA"] = os.path.abspath(folder)

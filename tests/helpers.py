@@ -54,7 +54,9 @@ def cli(*arguments, status=0):
 
 
 def sh(*command, status=0, **kwargs):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=600, **kwargs)
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, timeout=600, **kwargs
+    )
     assert done.returncode == status, done.stdout[-3000:] + done.stderr[-3000:]
     return done
 
@@ -75,7 +77,17 @@ def write(path, content):
 def shared_library(source, *flags, name=None):
     name = name or f"lib{Path(source).stem}.so"
     compiler = "cc" if str(source).endswith(".c") else "c++"
-    sh(compiler, "-shared", "-fPIC", *STRICT, *flags, f"-I{nnpkg.get_include()}", source, "-o", name)
+    sh(
+        compiler,
+        "-shared",
+        "-fPIC",
+        *STRICT,
+        *flags,
+        f"-I{nnpkg.get_include()}",
+        source,
+        "-o",
+        name,
+    )
     return Path(name).resolve()
 
 
@@ -106,7 +118,9 @@ def registry(*files, **kernels):
 
 
 def run(model, inputs, ops=None, /, **options):
-    with nnpkg.Session(model.save() if hasattr(model, "save") else model, ops=ops, **options) as session:
+    with nnpkg.Session(
+        model.save() if hasattr(model, "save") else model, ops=ops, **options
+    ) as session:
         return session.run(inputs)
 
 

@@ -8,13 +8,13 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from builder import chain, counting_loop, nested_options
 from flatbuffers import flexbuffers
+from helpers import HOST, NATIVE, cli, codes, handmade, sh, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nnpkg
-from builder import chain, counting_loop, nested_options
-from helpers import HOST, NATIVE, cli, codes, handmade, sh, write
 from nnpkg.spec.blob import Blob
 from nnpkg.spec.config import parse_config
 from nnpkg.spec.declaration import Declaration
@@ -37,7 +37,11 @@ def refused(path, code):
 def zipped(*entries, method=zipfile.ZIP_STORED):
     with zipfile.ZipFile("p.zip", "w", method) as archive, warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for entry in (("metadata/MANIFEST", MANIFEST), ("m.tflite", chain("NEG").bytes()), *entries):
+        for entry in (
+            ("metadata/MANIFEST", MANIFEST),
+            ("m.tflite", chain("NEG").bytes()),
+            *entries,
+        ):
             archive.writestr(*entry)
     return "p.zip"
 
@@ -116,13 +120,31 @@ def mutations(original, span=None):
             content[at] = value
         return bytes(content[: keep or None])
 
-    return st.builds(apply, st.lists(change, min_size=1, max_size=4), st.just(0) | st.just(0) | place)
+    return st.builds(
+        apply, st.lists(change, min_size=1, max_size=4), st.just(0) | st.just(0) | place
+    )
 
 
 KEYS = st.sampled_from(
-    ["models", "model-types", "configs", "pkg-inputs", "model-connect", "from", "to", "nnpkg", "files",
-     "ops", "sha256", "declarations", "format", "major-version", "0:0:0", "a"]
-)  # fmt: skip
+    [
+        "models",
+        "model-types",
+        "configs",
+        "pkg-inputs",
+        "model-connect",
+        "from",
+        "to",
+        "nnpkg",
+        "files",
+        "ops",
+        "sha256",
+        "declarations",
+        "format",
+        "major-version",
+        "0:0:0",
+        "a",
+    ]
+)
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5) | KEYS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4),
@@ -193,7 +215,9 @@ def test_fuzz_model(raw):
 def test_fuzz_libraries(_fill_from_archive, native, data):
     original = Path(data.draw(st.sampled_from([_fill_from_archive, native]))).read_bytes()
     # The section table is at the end.
-    raw = data.draw(mutations(original, 400) | mutations(original[::-1], 2000).map(lambda b: b[::-1]))
+    raw = data.draw(
+        mutations(original, 400) | mutations(original[::-1], 2000).map(lambda b: b[::-1])
+    )
     try:
         KernelFile("k.a", Blob(raw), "k.a").select(None)
     except nnpkg.Error as error:

@@ -10,10 +10,10 @@ from xml.etree import ElementTree
 import h5py
 import numpy as np
 import pytest
-
-import nnpkg
 from builder import Model, chain
 from helpers import FILLED, SAMPLES, TEN, X, cli, data, need_module, need_tool, same, sh, write
+
+import nnpkg
 from nnpkg.tools.cli import main
 
 
@@ -41,10 +41,13 @@ def test_names_stay_text():
     model.graph.tensors[0].name = name
     path = model.save()
     outputs = [
-        cli("inspect", path, "--graph", "g.svg").output, cli("inspect", path, "--json", "--graph", "g.dot").output,
-        cli("validate", path, status=1).output, cli("run", path, status=1).output,
-        Path("g.svg").read_text(), Path("g.dot").read_text(),
-    ]  # fmt: skip
+        cli("inspect", path, "--graph", "g.svg").output,
+        cli("inspect", path, "--json", "--graph", "g.dot").output,
+        cli("validate", path, status=1).output,
+        cli("run", path, status=1).output,
+        Path("g.svg").read_text(),
+        Path("g.dot").read_text(),
+    ]
     assert not {"\x1b", "\u202e"} & set("".join(outputs))
     sh(need_tool("dot"), "-Tsvg", "g.dot", "-o", "dot.svg")
     for picture in ("g.svg", "dot.svg"):
@@ -62,7 +65,14 @@ def difference():
 
 @pytest.mark.parametrize(
     "arguments",
-    [["a.npy", "b.bin"], ["b=c=b.bin", "a.npy"], ["1=b.bin", "a=named.npz"], ["named.npz"], ["plain.npz"], ["in.h5"]],
+    [
+        ["a.npy", "b.bin"],
+        ["b=c=b.bin", "a.npy"],
+        ["1=b.bin", "a=named.npz"],
+        ["named.npz"],
+        ["plain.npz"],
+        ["in.h5"],
+    ],
 )
 def test_run_reads_inputs(arguments):
     np.save("a.npy", X * 3)
@@ -92,7 +102,9 @@ def test_run_explains_bad_inputs(arguments, message):
     np.save("a.npy", X)
     np.save("wide.npy", X.astype("f8"))
     write("short.bin", b"abc"), write("short.h5", b"abc")
-    assert message in cli("run", difference(), *(f"-i{name}" for name in arguments), status=1).stderr
+    assert (
+        message in cli("run", difference(), *(f"-i{name}" for name in arguments), status=1).stderr
+    )
 
 
 def test_random_inputs_are_seeded_and_announced():
@@ -110,7 +122,10 @@ def test_images():
 
 def test_onert_run_options():
     model = Model()
-    model.output(model.builtin("NEG", [model.input()]), model.builtin("LOGICAL_NOT", [model.input((2,), "bool")]))
+    model.output(
+        model.builtin("NEG", [model.input()]),
+        model.builtin("LOGICAL_NOT", [model.input((2,), "bool")]),
+    )
     with h5py.File("in.h5", "w") as file:
         file["value/0"], file["value/1"] = X, np.uint8([0, 1])
     options = ["--load", "in.h5", "--dump", "out.h5", "--num_runs", 3, "--warmup_runs", 1]
@@ -140,11 +155,16 @@ def test_record_and_compare(package):
         same([file["value/0"][()]], [FILLED.astype(">f4")])
         file["value/0"][4:7] = [1.1005, 1.2, 1.11]
     nnpkg.pack(package, "p.zip")
-    assert "2 of 10 elements out of tolerance; the worst is [5]: 1.1, expected 1.2" in check("p.zip", status=1).stdout
+    assert (
+        "2 of 10 elements out of tolerance; the worst is [5]: 1.1, expected 1.2"
+        in check("p.zip", status=1).stdout
+    )
     assert check("p.zip", "--atol", 0.2).stdout.startswith("ok")
 
 
-@pytest.mark.parametrize(("op", "message"), [("Crashes", "crashed with SIGABRT"), ("Hangs", "did not finish")])
+@pytest.mark.parametrize(
+    ("op", "message"), [("Crashes", "crashed with SIGABRT"), ("Hangs", "did not finish")]
+)
 def test_a_kernel_that_crashes_or_hangs_is_named(op, message, native):
     np.save("x.npy", X)
     nnpkg.pack(chain(op, "NEG", op).save(), "p", ops={op: native})
@@ -172,7 +192,10 @@ def test_every_option_has_help_and_is_in_the_manual(command):
 
 
 def test_the_python_app_sample(package):
-    assert sh(sys.executable, SAMPLES / "FillFrom/app.py", package).stdout == "1.0 2.0 3.0" + " 1.1" * 7 + "\n"
+    assert (
+        sh(sys.executable, SAMPLES / "FillFrom/app.py", package).stdout
+        == "1.0 2.0 3.0" + " 1.1" * 7 + "\n"
+    )
 
 
 def test_the_ray_sample(package):
@@ -181,13 +204,28 @@ def test_the_ray_sample(package):
     for number in range(4):
         np.save(f"in/{number}.npy", TEN * number if number else X)
     # Ray looks around the network when it starts, so give it one with nothing but loopback.
-    isolated = [need_tool("unshare"), "-rn", "sh", "-c", f'{need_tool("ip")} link set lo up && exec "$@"', "-"]
+    isolated = [
+        need_tool("unshare"),
+        "-rn",
+        "sh",
+        "-c",
+        f'{need_tool("ip")} link set lo up && exec "$@"',
+        "-",
+    ]
     if subprocess.run([*isolated, "true"]).returncode:
         pytest.skip("network namespaces are not available")
     done = sh(
-        *isolated, sys.executable, SAMPLES / "batch/ray_batch.py", package, "in", "out", "--trust",
-        "--workers", 2, status=1,
+        *isolated,
+        sys.executable,
+        SAMPLES / "batch/ray_batch.py",
+        package,
+        "in",
+        "out",
+        "--trust",
+        "--workers",
+        2,
+        status=1,
         env=os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"},
-    )  # fmt: skip
+    )
     assert "0.npy: Input 0" in done.stdout and "3 of 4 done" in done.stdout
     same([np.load("out/1.npz")["arr_0"]], [FILLED])

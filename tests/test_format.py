@@ -8,12 +8,25 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-import nnpkg
 from builder import Model, chain, fill_from
 from helpers import (
-    FILLED, HOST, NATIVE, TEN, X, archive, cli, codes, data, handmade, registry, run, same, write,
-)  # fmt: skip
+    FILLED,
+    HOST,
+    NATIVE,
+    TEN,
+    X,
+    archive,
+    cli,
+    codes,
+    data,
+    handmade,
+    registry,
+    run,
+    same,
+    write,
+)
+
+import nnpkg
 from nnpkg.spec.manifest import parse_manifest
 
 CLEAN = '{\n"major-version": "1",\n"models": ["sub/m.tflite"],\n"model-types": ["tflite"]\n}'
@@ -52,7 +65,10 @@ def test_manifests_that_onert_or_an_editor_would_give(text):
         (CLEAN.replace('"tflite"]', '"tvn"]'), "type 'tvn'"),
         (CLEAN.replace("sub/m", "gone"), "gone.tflite: there is no such file"),
         (CLEAN.replace("{", '{"nnpkg": {"format": 2},'), "upgrade nnpkg"),
-        (CLEAN.replace("{", '{"model-connect": [{"from": "0:0", "to": "1"}],'), r"connect\[0\].from"),
+        (
+            CLEAN.replace("{", '{"model-connect": [{"from": "0:0", "to": "1"}],'),
+            r"connect\[0\].from",
+        ),
         (CLEAN.replace("sub", "\xe9").encode("cp1252"), "line 3 is not UTF-8"),
     ],
 )
@@ -65,18 +81,34 @@ def test_manifests_that_are_refused(text, message):
 
 @pytest.mark.parametrize(
     ("name", "models", "edges"),
-    [("FillFrom", 1, 0), ("one_op_in_tflite", 1, 0), ("while_dynamic", 1, 0), ("two_tflites", 2, 1),
-     ("draft_part_add_sqrt_v1.2", 3, 0), ("draft_part_add_sqrt_v1.3", 3, 2)],
-)  # fmt: skip
+    [
+        ("FillFrom", 1, 0),
+        ("one_op_in_tflite", 1, 0),
+        ("while_dynamic", 1, 0),
+        ("two_tflites", 2, 1),
+        ("draft_part_add_sqrt_v1.2", 3, 0),
+        ("draft_part_add_sqrt_v1.3", 3, 2),
+    ],
+)
 def test_the_manifests_of_one(name, models, edges):
     manifest = parse_manifest(data(f"manifests/{name}.MANIFEST").read_bytes(), name, [])
-    assert (len(manifest.models), len(manifest.wiring.edges if manifest.wiring else ())) == (models, edges)
+    assert (len(manifest.models), len(manifest.wiring.edges if manifest.wiring else ())) == (
+        models,
+        edges,
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_config_file(encoding):
     handmade("p", {"m.tflite": chain("NEG")}, configs=["c.cfg"])
-    lines = ["NUM_THREADS=9", "# A=1", " NUM_THREADS\t= 2 # two", "BACKENDS=cpu;a=b", "EXECUTOR=", "stray"]
+    lines = [
+        "NUM_THREADS=9",
+        "# A=1",
+        " NUM_THREADS\t= 2 # two",
+        "BACKENDS=cpu;a=b",
+        "EXECUTOR=",
+        "stray",
+    ]
     write("p/metadata/c.cfg", "\r\n".join(lines).encode(encoding))
     config = json.loads(cli("inspect", "p", "--json").stdout)["config"]
     assert config == {"NUM_THREADS": "2", "BACKENDS": "cpu;a=b"}
@@ -93,18 +125,26 @@ def test_zips(package, method, top):
         for path in package.rglob("*"):
             name = top + str(path.relative_to(package))
             zipped.writestr(name + "/" * path.is_dir(), path.read_bytes() if path.is_file() else "")
-        for litter in ("__MACOSX/metadata/MANIFEST", top + "custom_op/.DS_Store", top + "custom_op/._k.py"):
+        for litter in (
+            "__MACOSX/metadata/MANIFEST",
+            top + "custom_op/.DS_Store",
+            top + "custom_op/._k.py",
+        ):
             zipped.writestr(litter, "litter")
     assert nnpkg.validate("p.zip", strict=True)
     same(run("p.zip", [TEN], trust=True), [FILLED])
 
 
-@pytest.mark.parametrize("form", ["{arch}-linux.release", "{arch}-linux-debug", "{alias}-linux.unknown"])
+@pytest.mark.parametrize(
+    "form", ["{arch}-linux.release", "{arch}-linux-debug", "{alias}-linux.unknown"]
+)
 def test_a_library_that_another_tool_named(form):
     arch = HOST.split("-")[0]
     middle = form.format(arch=arch, alias={"x86_64": "amd64", "aarch64": "arm64"}[arch])
     handmade("p", {"m.tflite": chain("AddOne")})
-    archive(NATIVE / "nnfw_kernels.c", name=f"p/custom_op/libAddOne.{middle}.a")  # gcc's default: PIE.
+    archive(
+        NATIVE / "nnfw_kernels.c", name=f"p/custom_op/libAddOne.{middle}.a"
+    )  # gcc's default: PIE.
     same(run("p", [X], trust=True), [X + 1])
 
 
@@ -137,17 +177,25 @@ TRIPLE = registry(Triple=lambda x: x * 3)
 
 
 def test_several_models_in_any_order():
-    handmade("p", diamond(), pkg_inputs=["2:0:0"], pkg_outputs=["0:0:0", "2:0:0"], model_connect=EDGES)
+    handmade(
+        "p", diamond(), pkg_inputs=["2:0:0"], pkg_outputs=["0:0:0", "2:0:0"], model_connect=EDGES
+    )
     with nnpkg.Session("p", ops=TRIPLE) as session:
         assert [spec.name for spec in session.inputs + session.outputs] == ["x", "y", "a"]
         results = [session.run({"x": x}) for x in (X, X * 2, TEN)]
-    same([array for pair in results for array in pair], [k * x for x in (X, X * 2, TEN) for k in (-2, -1)])
+    same(
+        [array for pair in results for array in pair],
+        [k * x for x in (X, X * 2, TEN) for k in (-2, -1)],
+    )
     same(run("p", [X], model="head"), [-X])
 
 
 def test_without_wiring_the_first_model_is_the_default():
     handmade("p", {"a.tflite": chain("NEG"), "b.tflite": chain("ABS")})
-    same(run("p", [X]) + run("p", [X], model=1) + run("p", [X], model="b.tflite"), [-X, abs(X), abs(X)])
+    same(
+        run("p", [X]) + run("p", [X], model=1) + run("p", [X], model="b.tflite"),
+        [-X, abs(X), abs(X)],
+    )
     with pytest.raises(nnpkg.PackageError, match="Choose one of a.tflite, b.tflite"):
         nnpkg.Session("p", model="c")
 
@@ -197,7 +245,9 @@ def test_weights_and_options_past_the_flatbuffer(identifier, offset):
     with open(model.save(identifier=identifier), "r+b") as file:  # Sparse, so it costs no space.
         file.seek(offset)
         file.write((X * 2).tobytes() + b"\x0a")
-    same(run("model.tflite", [X], registry(Op=lambda x, *, node: x * node.raw_options[0])), [X * 30])
+    same(
+        run("model.tflite", [X], registry(Op=lambda x, *, node: x * node.raw_options[0])), [X * 30]
+    )
     os.truncate("model.tflite", offset + 8)
     assert codes(nnpkg.validate("model.tflite")) == {"model-malformed"}
 
@@ -206,7 +256,12 @@ def test_weights_and_options_past_the_flatbuffer(identifier, offset):
     ("change", "named"),
     [
         (lambda m: vars(m.model.operatorCodes[0]).update(builtinCode=-2), "the op INSTANCE_NORM"),
-        (lambda m: vars(m.model.operatorCodes[0]).update(builtinCode=0, deprecatedBuiltinCode=-4), "BCQ_GATHER"),
+        (
+            lambda m: vars(m.model.operatorCodes[0]).update(
+                builtinCode=0, deprecatedBuiltinCode=-4
+            ),
+            "BCQ_GATHER",
+        ),
         (lambda m: vars(m.graph.tensors[0]).update(type=-2), "the tensor type GGML_Q4_0"),
         (lambda m: vars(m.graph).update(debugMetadataIndex=1), "channels-first"),
     ],
@@ -219,7 +274,10 @@ def test_what_only_circle_has_is_named(change, named):
 
 def test_a_circle_model_with_fields_that_tflite_reads_otherwise():
     model = chain("NEG", "Op")
-    model.model.version, model.graph.debugMetadataIndex = 0, 256  # A first byte of 0: channels-last.
+    model.model.version, model.graph.debugMetadataIndex = (
+        0,
+        256,
+    )  # A first byte of 0: channels-last.
     model.graph.tensors[0].externalBuffer = 256
     nnpkg.pack(model.save("m.circle", b"CIR0"), "p", allow_missing=True)
     assert json.loads(Path("p/metadata/MANIFEST").read_text())["model-types"] == ["circle"]

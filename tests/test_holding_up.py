@@ -9,10 +9,10 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
-
-import nnpkg
 from builder import chain
 from helpers import FILLED, ROOT, TEN, X, python, registry, run, same, sh, write
+
+import nnpkg
 
 
 def test_threads_share_a_session(native):
@@ -74,7 +74,9 @@ def test_an_array_that_a_kernel_keeps_is_an_error_and_stays_intact(keep, raises)
         return x + 1
 
     with nnpkg.Session(chain("NEG", "Op", shape=(-1,)).save(), ops=registry(Op=kernel)) as session:
-        with pytest.raises(nnpkg.KernelError, match="AssertionError" if raises else r"keep a \.copy"):
+        with pytest.raises(
+            nnpkg.KernelError, match="AssertionError" if raises else r"keep a \.copy"
+        ):
             session.run([x])
         for other in (x * 0, np.ones(1 << 20, "f4")):
             same(session.run([other]), [1 - other])
@@ -142,7 +144,7 @@ def test_fork_while_another_thread_runs(threads):
                 os._exit(7 if right else 1)
             print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
         stop.set()
-        thread.join()""")  # fmt: skip
+        thread.join()""")
     assert done.stdout.split() == ["7"] * 6
 
 
@@ -157,7 +159,8 @@ def test_exit_with_open_sessions_and_a_daemon_thread(native):
         ops.op("Op")(lambda x: started.set() or x)
         idle, busy = (nnpkg.Session("model.tflite", ops=ops, threads=2) for _ in "ab")
         idle.prepare()
-        own = Interpreter("model.tflite", experimental_delegates=[nnpkg.delegate("model.tflite", ops=ops)])
+        delegate = nnpkg.delegate("model.tflite", ops=ops)
+        own = Interpreter("model.tflite", experimental_delegates=[delegate])
         def work():
             while True:
                 busy.run([np.ones(4, "f4")])
@@ -186,6 +189,7 @@ def test_the_recipe_pickles(package, native, monkeypatch):
             pool.submit(mixed.run, [TEN]).result()
 
 
+@pytest.mark.unsanitized
 def test_a_short_soak():
     done = sh(sys.executable, ROOT / "benchmarks/soak.py", "--runs", 40_000, "--cycles", 300)
     assert done.stdout.count("flat") == 2

@@ -8,13 +8,27 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-import nnpkg
 from builder import Model, chain, fill_from
 from helpers import (
-    FILL_FROM, HOST, NATIVE, STRICT, X, cli, codes, data, need_module, need_tool, registry, run, same,
-    sh, shared_library, write,
-)  # fmt: skip
+    FILL_FROM,
+    HOST,
+    NATIVE,
+    STRICT,
+    X,
+    cli,
+    codes,
+    data,
+    need_module,
+    need_tool,
+    registry,
+    run,
+    same,
+    sh,
+    shared_library,
+    write,
+)
+
+import nnpkg
 from nnpkg.testing import opcheck
 
 BODIES = {
@@ -29,7 +43,9 @@ BODIES = {
 
 @pytest.mark.parametrize("language", BODIES)
 def test_new_then_an_edit_then_run(language):
-    kernel = Path(cli("new", fill_from(shape=(-1,)).save(), "-o", "k", "--lang", language).stdout.strip())
+    kernel = Path(
+        cli("new", fill_from(shape=(-1,)).save(), "-o", "k", "--lang", language).stdout.strip()
+    )
     assert "not implemented" in cli("run", "model.tflite", "--op", kernel, status=1).stderr
     assert "not implemented" in sh(sys.executable, "-m", "pytest", "k", status=1).stdout
     kernel.write_text(kernel.read_text().replace(*BODIES[language]))
@@ -44,12 +60,24 @@ def test_new_then_an_edit_then_run(language):
 @pytest.mark.parametrize("op", ['a*/ "\n#error x??/', "'''\"\"\"\\\nimport os {0}", "../../é", "1"])
 def test_new_with_awkward_names_and_operands(op, language):
     model = Model()
-    options = {op.replace("é", ""): op, "class": 1, "x0": 2, "int": 3, "sizes": [1, 2], "label": "*/", "node": 1.5}
+    options = {
+        op.replace("é", ""): op,
+        "class": 1,
+        "x0": 2,
+        "int": 3,
+        "sizes": [1, 2],
+        "label": "*/",
+        "node": 1.5,
+    }
     a = model.input(name=op, dtype="uint8", quant=([0.5], [3]))
     strings = model.input((2,), "string")
     first = model.custom(op, [a, -1, strings], [model.tensor(), model.tensor((), "int64")], options)
-    second = model.custom(op, [model.const(X), a, strings], [model.tensor(), model.tensor()], options)
-    kernel = cli("new", model.output(*first, *second).save(), "-o", "k", "--lang", language).stdout.strip()
+    second = model.custom(
+        op, [model.const(X), a, strings], [model.tensor(), model.tensor()], options
+    )
+    kernel = cli(
+        "new", model.output(*first, *second).save(), "-o", "k", "--lang", language
+    ).stdout.strip()
     assert Path(kernel).parent == Path("k")
     if language == "c":
         shared_library(kernel, "-std=c99")
@@ -76,18 +104,33 @@ def everywhere(tmp_path_factory):
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64", "armv7l", "riscv64"])
 def test_one_package_holds_every_target(arch, everywhere):
     report = nnpkg.validate(everywhere, target=arch, strict=True)
-    assert report and report.coverage[0].suppliers[f"{arch}-linux"] == f"libFillFrom.{arch}-linux-release.a"
+    assert (
+        report
+        and report.coverage[0].suppliers[f"{arch}-linux"] == f"libFillFrom.{arch}-linux-release.a"
+    )
 
 
 @pytest.mark.parametrize(
     ("arch", "triplet", "qemu"),
-    [("aarch64", "aarch64-linux-gnu", "qemu-aarch64"), ("armv7l", "arm-linux-gnueabihf", "qemu-arm")],
+    [
+        ("aarch64", "aarch64-linux-gnu", "qemu-aarch64"),
+        ("armv7l", "arm-linux-gnueabihf", "qemu-arm"),
+    ],
 )
 def test_cross_built_archives_really_run(arch, triplet, qemu, everywhere):
     """zig compiled them; the board's own GCC links them."""
     library = everywhere / f"custom_op/libFillFrom.{arch}-linux-release.a"
-    sh(need_tool(f"{triplet}-gcc"), *STRICT, "-static", f"-I{nnpkg.get_include()}",
-       NATIVE / "call_fill_from.c", library, "-lstdc++", "-o", "app")  # fmt: skip
+    sh(
+        need_tool(f"{triplet}-gcc"),
+        *STRICT,
+        "-static",
+        f"-I{nnpkg.get_include()}",
+        NATIVE / "call_fill_from.c",
+        library,
+        "-lstdc++",
+        "-o",
+        "app",
+    )
     for idx, output in ((3, "1 2 3" + " 1.1" * 7), (10, "idx is out of range")):
         options = fill_from(idx).graph.operators[0].customOptions
         done = subprocess.run([need_tool(qemu), "./app"], input=options, capture_output=True)
@@ -97,10 +140,31 @@ def test_cross_built_archives_really_run(arch, triplet, qemu, everywhere):
 def test_linking_ahead_for_a_board_without_a_linker(monkeypatch):
     need_module("ziglang")
     compiler = need_tool("aarch64-linux-gnu-gcc")
-    targets = ["--target", "aarch64", "--target", "armv7l", "--target", HOST, "--cc", f"arm64={compiler}"]
-    cli("pack", chain("AddOne").save(), "--op", NATIVE / "nnfw_kernels.c", *targets, "--shared", "-o", "p")
+    targets = [
+        "--target",
+        "aarch64",
+        "--target",
+        "armv7l",
+        "--target",
+        HOST,
+        "--cc",
+        f"arm64={compiler}",
+    ]
+    cli(
+        "pack",
+        chain("AddOne").save(),
+        "--op",
+        NATIVE / "nnfw_kernels.c",
+        *targets,
+        "--shared",
+        "-o",
+        "p",
+    )
     for target in ("aarch64", "armv7l"):
-        assert "needs-linker" not in codes(report := nnpkg.validate("p", target=target), "note") and report
+        assert (
+            "needs-linker" not in codes(report := nnpkg.validate("p", target=target), "note")
+            and report
+        )
     monkeypatch.setenv("CC", "no-such-compiler")
     same(run("p", [X], trust=True), [X + 1])
 

@@ -7,14 +7,28 @@ import subprocess
 
 import numpy as np
 import pytest
+from builder import Model, chain, fill_from
 from flatbuffers import flexbuffers
+from helpers import (
+    FILL_FROM,
+    FILLED,
+    NATIVE,
+    ROOT,
+    STRICT,
+    TEN,
+    X,
+    archive,
+    codes,
+    python,
+    registry,
+    run,
+    same,
+    sh,
+    shared_library,
+    write,
+)
 
 import nnpkg
-from builder import Model, chain, fill_from
-from helpers import (
-    FILL_FROM, FILLED, NATIVE, ROOT, STRICT, TEN, X, archive, codes, python, registry, run, same, sh,
-    shared_library, write,
-)  # fmt: skip
 
 NNFW = NATIVE / "nnfw_kernels.c"
 
@@ -96,7 +110,9 @@ def test_failures(op, message, native):
 def test_a_c_function_pointer():
     library = ctypes.CDLL(str(shared_library(NNFW)))
     with nnpkg.Session(chain("Any").save()) as session:
-        session.register_custom_op_info("Any", nnpkg.CustomKernelRegistrationInfo(library.AddOneEval))
+        session.register_custom_op_info(
+            "Any", nnpkg.CustomKernelRegistrationInfo(library.AddOneEval)
+        )
         same(session.run([X]), [X + 1])
     null = nnpkg.CustomKernelRegistrationInfo(ctypes.CFUNCTYPE(None)())
     with pytest.raises(nnpkg.KernelError, match="not NULL"):
@@ -140,7 +156,9 @@ def test_an_output_that_cannot_change_needs_no_shape_function():
 
 @pytest.mark.parametrize("form", ["source", "shared", "archive"])
 def test_a_cxx_exception_leaves_the_session_usable(form):
-    source = write("k.cc", """
+    source = write(
+        "k.cc",
+        """
         #include <nnfw_experimental.h>
         #include <stdexcept>
         #include <string>
@@ -149,8 +167,13 @@ def test_a_cxx_exception_leaves_the_session_usable(form):
           if (x == 1) throw std::runtime_error("bad " + std::to_string(int(x)));
           if (x == 2) throw 7;
           *(float *)p->outputs[0].allocation = x;
-        }""")  # fmt: skip
-    file = {"shared": shared_library, "archive": archive}[form](source, "-fPIC") if form != "source" else source
+        }""",
+    )
+    file = (
+        {"shared": shared_library, "archive": archive}[form](source, "-fPIC")
+        if form != "source"
+        else source
+    )
     with nnpkg.Session(chain("Op", shape=(1,)).save(), ops=registry(file)) as session:
         for value, message in ((1, "bad 1"), (2, "other than a std::exception")):
             with pytest.raises(nnpkg.KernelError, match=rf"Op \(node 0\): .*{message}"):
@@ -168,13 +191,16 @@ def test_fill_from_checks_its_index():
 
 @pytest.mark.parametrize("shared", [False, True])
 def test_two_packages_with_the_same_symbols(shared):
-    source = write("k.cc", """
+    source = write(
+        "k.cc",
+        """
         #include <nnfw_experimental.h>
         inline float &amount() { static float value = AMOUNT; return value; }
         extern "C" float step(float x) { return x + amount(); }  // glibc has a `step` too.
         extern "C" void OpEval(nnfw_custom_kernel_params *p, char *, size_t) {
           *(float *)p->outputs[0].allocation = step(*(float *)p->inputs[0].allocation);
-        }""")  # fmt: skip
+        }""",
+    )
     model = chain("Op", shape=(1,)).save()
     sessions = [
         nnpkg.Session(
@@ -194,7 +220,10 @@ def test_a_rebuilt_library_is_loaded_anew():
 
 def test_the_frozen_header_still_works():
     frozen = (NATIVE / "level1/nnpkg_kernel.h").read_bytes()
-    assert hashlib.sha256(frozen).hexdigest() == "de072fed160f5439cd4d6ae53550e0ffc7e441766c494469f2f732dcfd1c6305"
+    assert (
+        hashlib.sha256(frozen).hexdigest()
+        == "de072fed160f5439cd4d6ae53550e0ffc7e441766c494469f2f732dcfd1c6305"
+    )
     model = Model()
     x = model.input((1, 3), "int8", quant=([0.5], [1]))
     outputs = [model.tensor(()), model.tensor((), "string")]
@@ -212,11 +241,14 @@ def newer_library(level=1, hook="NULL"):
     header = (NATIVE / "level1/nnpkg_kernel.h").read_text()
     header = header.replace("} nnpkg_op;", "nnpkg_status (*later)(nnpkg_node *);} nnpkg_op;")
     write("newer.h", header.replace("reset, destroy}", f"reset, destroy, {hook}}}"))
-    source = write("k.c", """
+    source = write(
+        "k.c",
+        """
         #include "newer.h"
         static nnpkg_status eval(nnpkg_node *n) { *(float *)n->outputs[0]->data = 5; return 0; }
         NNPKG_LIBRARY(NNPKG_OP("A", "", 1, 0, "", NULL, NULL, eval, NULL, NULL),
-                      NNPKG_OP("Op", "", 1, 0, "", NULL, NULL, eval, NULL, NULL));""")  # fmt: skip
+                      NNPKG_OP("Op", "", 1, 0, "", NULL, NULL, eval, NULL, NULL));""",
+    )
     return shared_library(source, f"-DNNPKG_LEVEL={level}")
 
 
@@ -245,6 +277,7 @@ def test_the_headers_are_plain_c_and_cxx(flags):
     assert not done.stderr
 
 
+@pytest.mark.unsanitized
 def test_the_options_reader_agrees_with_flatbuffers_and_stays_in_bounds():
     def built(method, value):
         builder = flexbuffers.Builder()
@@ -257,7 +290,10 @@ def test_the_options_reader_agrees_with_flatbuffers_and_stays_in_bounds():
     cases = [(bytes(flexbuffers.Dumps({"a": 1, "key": v, "keys": 2})), v) for v in plain]
     cases += [(built("IndirectInt", -7), -7), (built("IndirectFloat", 0.25), 0.25)]
     cases += [(built("UInt", 2**32 - 1), 2**32 - 1), (built("Blob", b"\0\xff"), "00ff")]
-    cases += [(built("String", "é" * 200), "c3a9" * 200), (bytes(flexbuffers.Dumps({"k": 1})), None)]
+    cases += [
+        (built("String", "é" * 200), "c3a9" * 200),
+        (bytes(flexbuffers.Dumps({"k": 1})), None),
+    ]
     for vector in ([1, -300, 3], [0.5, 2.0], [True, False]):
         cases.append((built("TypedVectorFromElements", vector), vector))
     cases += [(built("FixedTypedVectorFromElements", v), v) for v in ([1, 2], [0.5] * 4)]
@@ -267,8 +303,16 @@ def test_the_options_reader_agrees_with_flatbuffers_and_stays_in_bounds():
         for _ in range(chance.randint(1, 3)):
             changed[-chance.randint(1, min(len(changed), 40))] = chance.randrange(256)
         damaged.append(bytes(changed))
-    sh("cc", *STRICT, "-fsanitize=address,undefined", "-fno-sanitize-recover=all",
-       f"-I{nnpkg.get_include()}", NATIVE / "print_options.c", "-o", "print")  # fmt: skip
+    sh(
+        "cc",
+        *STRICT,
+        "-fsanitize=address,undefined",
+        "-fno-sanitize-recover=all",
+        f"-I{nnpkg.get_include()}",
+        NATIVE / "print_options.c",
+        "-o",
+        "print",
+    )
     stream = b"".join(struct.pack("<I", len(b)) + b for b in [raw for raw, _ in cases] + damaged)
     lines = subprocess.run("./print", input=stream, stdout=-1, check=True).stdout.splitlines()
     assert list(map(json.loads, lines[: len(cases)])) == [value for _, value in cases]
@@ -276,6 +320,7 @@ def test_the_options_reader_agrees_with_flatbuffers_and_stays_in_bounds():
 
 
 @pytest.mark.parametrize("field", ["size_t num_tensors;", "int type;", "IntArray *inputs,"])
+@pytest.mark.unsanitized
 def test_another_struct_layout_is_an_error(field, tmp_path, monkeypatch):
     """The bridge is built with a field too many, and meets the real engine."""
     sources = ROOT / "src/nnpkg/runtime/native"
@@ -292,5 +337,5 @@ def test_another_struct_layout_is_an_error(field, tmp_path, monkeypatch):
         try:
             nnpkg.Session("model.tflite", ops=ops).prepare()
         except nnpkg.Error as error:
-            print(error)""")  # fmt: skip
+            print(error)""")
     assert "struct layout differs" in done.stdout

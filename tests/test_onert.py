@@ -2,30 +2,44 @@
 
 import numpy as np
 import pytest
-
-import nnpkg
 from builder import Model, chain
 from helpers import ROOT, SAMPLES, STRICT, X, cli, onert_folder, python, run, sh
+
+import nnpkg
 
 
 def on_onert(package, x):
     """In a process of its own: onert keeps a package's config for the whole process."""
     onert_folder()
     np.save("x.npy", x)
-    python("""
+    python(
+        """
         sys.path.append(sys.argv[2])
         from onert_api import Onert
         onert = Onert(sys.argv[1], 4)
         onert.set_input(np.load("x.npy"))
-        np.save("y.npy", onert.run())""", package, ROOT / "benchmarks")  # fmt: skip
+        np.save("y.npy", onert.run())""",
+        package,
+        ROOT / "benchmarks",
+    )
     return np.load("y.npy")
 
 
 def test_a_c_app_runs_our_package_and_archive(package):
     folder = onert_folder()
-    sh("cc", *STRICT, f"-I{nnpkg.get_include()}", SAMPLES / "FillFrom/onert_app.c",
-       *package.glob("custom_op/*.a"), f"-L{folder}", f"-Wl,-rpath,{folder}", "-lonert", "-lstdc++",
-       "-o", "app")  # fmt: skip
+    sh(
+        "cc",
+        *STRICT,
+        f"-I{nnpkg.get_include()}",
+        SAMPLES / "FillFrom/onert_app.c",
+        *package.glob("custom_op/*.a"),
+        f"-L{folder}",
+        f"-Wl,-rpath,{folder}",
+        "-lonert",
+        "-lstdc++",
+        "-o",
+        "app",
+    )
     assert sh("./app", package).stdout == "1 2 3" + " 1.1" * 7 + "\n"
 
 
@@ -40,11 +54,18 @@ def test_wired_models_and_a_config():
 
 def test_a_circle_model():
     random, model = np.random.default_rng(0), Model()
-    inputs = [model.input((1, 5, 5, 2)), *(model.const(random.normal(size=s)) for s in ((3, 3, 3, 2), 3))]
+    inputs = [
+        model.input((1, 5, 5, 2)),
+        *(model.const(random.normal(size=s)) for s in ((3, 3, 3, 2), 3)),
+    ]
     window = {"padding": 1, "strideW": 1, "strideH": 1, "fusedActivationFunction": 1}
-    image = model.builtin("CONV_2D", inputs, [model.tensor((1, 3, 3, 3))], "Conv2DOptions", **window)
+    image = model.builtin(
+        "CONV_2D", inputs, [model.tensor((1, 3, 3, 3))], "Conv2DOptions", **window
+    )
     inputs = [image, *(model.const(random.normal(size=s) / 9) for s in ((4, 27), 4))]
-    logits = model.builtin("FULLY_CONNECTED", inputs, [model.tensor((1, 4))], "FullyConnectedOptions")
+    logits = model.builtin(
+        "FULLY_CONNECTED", inputs, [model.tensor((1, 4))], "FullyConnectedOptions"
+    )
     model.output(model.builtin("SOFTMAX", [logits], table="SoftmaxOptions", beta=1.0))
     model.model.version = 0
     package = nnpkg.pack(model.save("m.circle", b"CIR0"), "p")

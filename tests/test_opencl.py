@@ -2,10 +2,10 @@ import json
 
 import numpy as np
 import pytest
-
-import nnpkg
 from builder import Model, fill_from
 from helpers import FILLED, SAMPLES, TEN, X, cli, data, need_module, registry, run, same, stock
+
+import nnpkg
 from nnpkg.providers import OpenCL
 from nnpkg.runtime.opencl.elementwise import EXPRESSIONS
 from nnpkg.testing import check_provider
@@ -34,7 +34,9 @@ def test_every_elementwise_op(opencl):
         options = {"table": "LeakyReluOptions", "alpha": 0.3} if op == "LEAKY_RELU" else {}
         model.output(model.builtin(op, [first, positive][: 1 + ("{1}" in formula)], **options))
     inputs = [X * np.float32(0.9), np.float32([0.5, 1, 2, 3])]
-    for op, a, b in zip(EXPRESSIONS, run(model, inputs, providers=[opencl]), stock("model.tflite", inputs)):
+    for op, a, b in zip(
+        EXPRESSIONS, run(model, inputs, providers=[opencl]), stock("model.tflite", inputs)
+    ):
         np.testing.assert_allclose(a, b, atol=1e-5, err_msg=op)
 
 
@@ -59,7 +61,11 @@ def test_transfers_happen_only_at_the_borders(opencl, monkeypatch):
     model, log = Model(), []
     value = model.input((1, 4))
     for side in range(2):
-        value = model.builtin("FULLY_CONNECTED", [value, model.const(np.eye(4) * 2), -1], table="FullyConnectedOptions")
+        value = model.builtin(
+            "FULLY_CONNECTED",
+            [value, model.const(np.eye(4) * 2), -1],
+            table="FullyConnectedOptions",
+        )
         value = model.builtin("NEG", [model.builtin("ADD", [value, model.const(X)])])
         value = value if side else model.custom("OnCpu", [value])
     for name in ("upload", "download"):
@@ -73,7 +79,9 @@ def test_transfers_happen_only_at_the_borders(opencl, monkeypatch):
             log.clear()
             same(session.run([x[None]]), [-((1 - (x * 2 + X)) * 2 + X)[None]])
             assert log == ["upload", "download", "cpu", "upload", "download"]
-    (found,) = json.loads(cli("inspect", "model.tflite", "--provider", "opencl", "--json").stdout)["models"]
+    (found,) = json.loads(cli("inspect", "model.tflite", "--provider", "opencl", "--json").stdout)[
+        "models"
+    ]
     assert [group["nodes"] for group in found["groups"]] == [[0], [1, 2], [4], [5, 6]]
     directions = [transfer["direction"] for transfer in found["transfers"]]
     assert directions == ["upload once"] * 4 + ["upload"] * 2 + ["download"] * 2

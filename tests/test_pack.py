@@ -11,12 +11,25 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-import nnpkg
 from builder import chain, fill_from
 from helpers import (
-    FILL_FROM, FILLED, HOST, NATIVE, TEN, X, archive, cli, codes, run, same, sh, shared_library, write,
-)  # fmt: skip
+    FILL_FROM,
+    FILLED,
+    HOST,
+    NATIVE,
+    TEN,
+    X,
+    archive,
+    cli,
+    codes,
+    run,
+    same,
+    sh,
+    shared_library,
+    write,
+)
+
+import nnpkg
 
 NNFW = NATIVE / "nnfw_kernels.c"
 PYTHON = """
@@ -29,7 +42,9 @@ PYTHON = """
 
 
 def tree(folder):
-    return {str(p.relative_to(folder)): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()}
+    return {
+        str(p.relative_to(folder)): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()
+    }
 
 
 def large_model(size=40 << 20):
@@ -41,13 +56,20 @@ def large_model(size=40 << 20):
 def test_the_layout():
     cli("pack", fill_from().save(), "--op", f"FillFrom={FILL_FROM}", "-o", "FillFrom")
     files = tree("FillFrom")
-    assert set(files) == {"model.tflite", "metadata/MANIFEST", f"custom_op/libFillFrom.{HOST}-release.a"}
+    assert set(files) == {
+        "model.tflite",
+        "metadata/MANIFEST",
+        f"custom_op/libFillFrom.{HOST}-release.a",
+    }
     manifest = json.loads(files["metadata/MANIFEST"])
     assert manifest.pop("nnpkg")["format"] == 1
     assert manifest == {
-        "major-version": "1", "minor-version": "0", "patch-version": "0",
-        "models": ["model.tflite"], "model-types": ["tflite"],
-    }  # fmt: skip
+        "major-version": "1",
+        "minor-version": "0",
+        "patch-version": "0",
+        "models": ["model.tflite"],
+        "model-types": ["tflite"],
+    }
     same(run("FillFrom", [TEN], trust=True), [FILLED])
 
 
@@ -84,12 +106,15 @@ def test_release_comes_before_debug_unless_asked():
 def test_extra_sources_includes_and_flags():
     write("inc/k.h", "float helper(void);")
     write("helper.c", "float helper(void) { return VALUE; }")
-    write("k.c", """
+    write(
+        "k.c",
+        """
         #include <nnfw_dev.h>
         #include "k.h"
         void OpEval(nnfw_custom_kernel_params *p, char *u, size_t n) {
           *(float *)p->outputs[0].allocation = helper();
-        }""")  # fmt: skip
+        }""",
+    )
     command = ["pack", chain("Op", shape=(1,)).save(), "--op", "k.c", "-o", "p"]
     assert "k.h" in cli(*command, status=1).stderr
     assert "it uses helper" in cli(*command, "-I", "inc", status=1).stderr
@@ -104,7 +129,10 @@ def test_a_missing_kernel():
     assert not os.path.exists("p")
     cli("pack", model, "--op", NNFW, "-o", "p", "--allow-missing")
     assert codes(nnpkg.validate("p")) == {"op-unresolved"}
-    assert "exports no TypoEval" in cli("pack", model, "--op", f"Typo={NNFW}", "-o", "q", status=1).stderr
+    assert (
+        "exports no TypoEval"
+        in cli("pack", model, "--op", f"Typo={NNFW}", "-o", "q", status=1).stderr
+    )
     twice = ["--op", NNFW, "--op", write("k.c", NNFW.read_text())]
     assert "also comes from" in cli("pack", model, *twice, "-o", "q", status=1).stderr
 
@@ -149,7 +177,10 @@ def test_directory_to_zip_and_back_keeps_everything(package):
 
 
 def test_model2nnpkg_naming():
-    model, config = chain("NEG").save("net.tflite"), write("my.cfg", b"\xef\xbb\xbfBACKENDS=cpu\r\n")
+    model, config = (
+        chain("NEG").save("net.tflite"),
+        write("my.cfg", b"\xef\xbb\xbfBACKENDS=cpu\r\n"),
+    )
     cli("pack", "-m", model)
     cli("pack", "-m", model, "-o", "out", "-p", "name", "-c", config)
     assert tree("out/name")["metadata/my.cfg"] == b"BACKENDS=cpu\n"

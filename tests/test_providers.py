@@ -7,10 +7,10 @@ import sys
 
 import numpy as np
 import pytest
-
-import nnpkg
 from builder import Model, chain, counting_loop
 from helpers import NATIVE, ROOT, SAMPLES, X, cli, registry, run, same, sh, shared_library, write
+
+import nnpkg
 from nnpkg.providers import Provider
 from nnpkg.testing import check_provider
 
@@ -24,7 +24,9 @@ def test_a_builtin_is_replaced_where_its_condition_holds():
 
     leaky.when(lambda node: node.options["alpha"] > 0.3)
     x = model.input()
-    model.output(*(model.builtin("LEAKY_RELU", [x], table="LeakyReluOptions", alpha=a) for a in (0.5, 0.25)))
+    model.output(
+        *(model.builtin("LEAKY_RELU", [x], table="LeakyReluOptions", alpha=a) for a in (0.5, 0.25))
+    )
     same(run(model, [X], ops), [X * 0 + 0.5, np.maximum(X, X / 4)])
     with pytest.raises(nnpkg.KernelError, match="Did you mean CONV_2D"):
         ops.replace("Conv2D")(abs)
@@ -42,7 +44,9 @@ def test_a_fused_activation_is_never_dropped():
     model.output(model.builtin("ADD", [x, x], table="AddOptions", fusedActivationFunction=1))
     unaware, aware = nnpkg.Registry(), nnpkg.Registry()
     unaware.replace("ADD")(lambda a, b: a + b)
-    aware.replace("ADD")(lambda a, b, *, fused_activation_function: a * len(fused_activation_function))
+    aware.replace("ADD")(
+        lambda a, b, *, fused_activation_function: a * len(fused_activation_function)
+    )
     same(run(model, [X], unaware) + run(model, [X], aware), [np.maximum(2 * X, 0), X * len("RELU")])
 
 
@@ -83,8 +87,16 @@ def test_the_longest_pattern_wins_and_operand_order_is_kept():
     same(run(mul_add("SUB"), [X], ops), [-X - X * X])
 
 
-FUNCTIONS = {"ADD": np.add, "SUB": np.subtract, "MUL": np.multiply, "NEG": np.negative, "ABS": np.abs,
-             "TANH": np.tanh, "MAXIMUM": np.maximum, "SIN": np.sin}  # fmt: skip
+FUNCTIONS = {
+    "ADD": np.add,
+    "SUB": np.subtract,
+    "MUL": np.multiply,
+    "NEG": np.negative,
+    "ABS": np.abs,
+    "TANH": np.tanh,
+    "MAXIMUM": np.maximum,
+    "SIN": np.sin,
+}
 
 
 class Numpy(Provider):
@@ -92,7 +104,9 @@ class Numpy(Provider):
         self.ops, self.name, self.groups = ops or FUNCTIONS, name, []
 
     def get_capability(self, graph):
-        plain = [n for n in graph.nodes if n.options.get("fused_activation_function", "NONE") == "NONE"]
+        plain = [
+            n for n in graph.nodes if n.options.get("fused_activation_function", "NONE") == "NONE"
+        ]
         return [node for node in plain if node.op in self.ops]
 
     def compile(self, group):
@@ -101,7 +115,9 @@ class Numpy(Provider):
         def kernel(*arrays):
             values = {tensor.index: array for tensor, array in zip(group.inputs, arrays)}
             for node in group.nodes:
-                values[node.outputs[0].index] = FUNCTIONS[node.op](*(values[t.index] for t in node.inputs))
+                values[node.outputs[0].index] = FUNCTIONS[node.op](
+                    *(values[t.index] for t in node.inputs)
+                )
             return tuple(values[tensor.index] for tensor in group.outputs)
 
         return kernel
@@ -124,7 +140,12 @@ def test_priority_and_loop_bodies():
     first, second = Numpy("ABS", name="first"), Numpy(name="second")
     same(run(chain("NEG", "ABS", "NEG", "NEG"), [X], providers=[first, second]), [abs(X)])
     assert (first.groups, second.groups) == ([[1]], [[0], [2, 3]])
-    same(run(counting_loop("Op"), [3, X], registry(Op=lambda x: x + 1), providers=[first := Numpy()]), [X + 3])
+    same(
+        run(
+            counting_loop("Op"), [3, X], registry(Op=lambda x: x + 1), providers=[first := Numpy()]
+        ),
+        [X + 3],
+    )
     assert first.groups == [[0]]
 
 
@@ -149,7 +170,9 @@ def test_a_failing_provider_is_an_error_unless_falling_back(stage):
     provider = "nowhere" if stage == "missing" else Numpy()
     if stage != "missing":
         setattr(provider, *(("compile", lambda _: fail) if stage == "run" else (stage, fail)))
-    reason = "'nowhere'.*not installed.*opencl" if stage == "missing" else "'numpy'.*device unplugged"
+    reason = (
+        "'nowhere'.*not installed.*opencl" if stage == "missing" else "'numpy'.*device unplugged"
+    )
     with pytest.raises(nnpkg.KernelError, match=reason):
         run(chain("NEG"), [X], providers=[provider])
     with pytest.warns(RuntimeWarning, match=reason):
@@ -210,25 +233,41 @@ def test_an_input_is_uploaded_once_for_all_its_readers_even_after_a_failure():
 
 
 def test_a_vendor_s_delegate():
-    library = shared_library(NATIVE / "vendor_delegate.cc", "-std=c++17", f"-I{ROOT}/src/nnpkg/runtime/native")
+    library = shared_library(
+        NATIVE / "vendor_delegate.cc", "-std=c++17", f"-I{ROOT}/src/nnpkg/runtime/native"
+    )
     vendor = f"delegate:path={library},offset=100"
     path = chain("NEG", "Op", "edgetpu-custom-op", "ABS").save()
     ops = registry(Op=lambda x: x * 2)
     same(run(path, [X], ops, providers=[vendor]), [abs(100 - (100 - X) * 2)])
     same(run(path, [X], ops, providers=[Numpy("NEG"), vendor]), [100 + X * 2])
-    nodes = json.loads(cli("inspect", path, "--provider", vendor, "--json").stdout)["models"][0]["nodes"]
+    nodes = json.loads(cli("inspect", path, "--provider", vendor, "--json").stdout)["models"][0][
+        "nodes"
+    ]
     assert [node["supplier"] for node in nodes] == ["delegate", None, "delegate", "engine"]
-    for wrong, message in ((vendor.replace("100", "-1"), "failed"), ("delegate:path=libm.so.6", "exports no")):
+    for wrong, message in (
+        (vendor.replace("100", "-1"), "failed"),
+        ("delegate:path=libm.so.6", "exports no"),
+    ):
         with pytest.raises(nnpkg.KernelError, match=message):
             run(path, [X], ops, providers=[wrong])
 
 
+@pytest.mark.unsanitized
 def test_the_sample_provider_installs_and_runs():
     shutil.copytree(SAMPLES / "provider", "source")
     sh(sys.executable, "-m", "pip", "install", "--target", "site", "./source")
     environment = os.environ | {"PYTHONPATH": os.path.abspath("site")}
     np.save("x.npy", X)
-    command = [sys.executable, "-m", "nnpkg", "run", chain("ABS", "SQUARE", "NEG").save(), "-i", "x.npy"]
+    command = [
+        sys.executable,
+        "-m",
+        "nnpkg",
+        "run",
+        chain("ABS", "SQUARE", "NEG").save(),
+        "-i",
+        "x.npy",
+    ]
     assert "-1 -4 -9 -16" in sh(*command, "--provider", "sample", env=environment).stdout
     code = "import nnpkg; print(nnpkg.testing.check_provider('sample'))"
     assert int(sh(sys.executable, "-c", code, env=environment).stdout) > 0

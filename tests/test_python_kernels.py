@@ -5,11 +5,11 @@ import struct
 import ml_dtypes
 import numpy as np
 import pytest
+from builder import Model, chain, counting_loop, fill_from
 from flatbuffers import flexbuffers
+from helpers import FILLED, TEN, X, registry, run, same
 
 import nnpkg
-from builder import Model, chain, counting_loop, fill_from
-from helpers import FILLED, TEN, X, registry, run, same
 
 DTYPES = [
     "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32",
@@ -107,7 +107,9 @@ def test_options_of_every_width(number):
     assert seen == options
 
 
-@pytest.mark.parametrize("raw", [struct.pack("<3i", 1, 2, 2), b"", None, bytes(flexbuffers.Dumps({}))])
+@pytest.mark.parametrize(
+    "raw", [struct.pack("<3i", 1, 2, 2), b"", None, bytes(flexbuffers.Dumps({}))]
+)
 def test_options_that_are_no_map(raw):
     def kernel(x, *, node, scale=2):
         assert node.raw_options == (raw or b"") and not node.options
@@ -204,7 +206,9 @@ def test_if_branches_that_look_alike():
     for name, version in (("VALIDATION:main", 1), ("then", 2), ("else", 3)):
         model.subgraph(name)
         model.output(model.custom("Op", [model.input()], version=version))
-    with nnpkg.Session(model.save(), ops=registry(Op=lambda x, *, node: x * node.version)) as session:
+    with nnpkg.Session(
+        model.save(), ops=registry(Op=lambda x, *, node: x * node.version)
+    ) as session:
         same(session.run([[True], X]) + session.run([[False], X]), [X * 2, X * 3])
 
 
@@ -277,7 +281,9 @@ def test_an_exception_is_chained_and_costs_no_state():
 
     with nnpkg.Session(chain("Count").save(), ops=registry(Count=Count)) as session:
         session.run([X])
-        with pytest.raises(nnpkg.KernelError, match=r"Count \(node 0\): LookupError: negative") as e:
+        with pytest.raises(
+            nnpkg.KernelError, match=r"Count \(node 0\): LookupError: negative"
+        ) as e:
             session.run([-X])
         assert isinstance(e.value.__cause__, LookupError)
         same(session.run([X]), [X + 3])
@@ -305,7 +311,10 @@ def test_a_schema_checks_and_gives_defaults():
     ops.op("Op", schema=schema)(lambda x, *, n, k, s: x * k + n + len(s))
     same(run(chain("Op", options={"n": 1}), [X], ops), [X * 2 + 4])
     for model, message in (
-        (chain("Op", dtype="uint8", options={"n": 1}), "input 0 is uint8, this kernel takes float32"),
+        (
+            chain("Op", dtype="uint8", options={"n": 1}),
+            "input 0 is uint8, this kernel takes float32",
+        ),
         (chain("Op", options={"n": 1.5}), "option 'n' is 1.5, this kernel takes int"),
         (chain("Op"), "option 'n' is missing"),
     ):

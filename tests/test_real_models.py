@@ -2,9 +2,9 @@ import sys
 
 import numpy as np
 import pytest
+from helpers import NATIVE, SAMPLES, cli, data, need_module, registry, run, same, sh, stock
 
 import nnpkg
-from helpers import NATIVE, SAMPLES, cli, data, need_module, registry, run, same, sh, stock
 from nnpkg.tools.arrays import random_inputs
 
 FACE = "face_landmark_with_attention"
@@ -26,7 +26,10 @@ def test_plain_models_give_the_stock_outputs(name):
 
 @pytest.mark.parametrize("kind", ["python", "c", "library"])
 def test_custom_sinh(kind):
-    ops = {"python": lambda: registry(Sinh=np.sinh), "c": lambda: registry(NATIVE / "nnfw_kernels.c")}
+    ops = {
+        "python": lambda: registry(Sinh=np.sinh),
+        "c": lambda: registry(NATIVE / "nnfw_kernels.c"),
+    }
     (y,) = run(data("models/custom_sinh.tflite"), [[1.5]], ops.get(kind, lambda: None)())
     assert y == pytest.approx([2.1292794])
 
@@ -49,7 +52,18 @@ def test_a_photo_and_the_drawing_sample():
     image = need_module("PIL.Image")
     model, photo = data(f"models/{FACE}.tflite"), data("models/grace_hopper.jpg")
     assert "output_lips: float32[1, 1, 1, 160]" in cli("run", model, "-i", photo).stdout
-    sh(sys.executable, SAMPLES / "face_landmarks/draw.py", model, photo, "out.png", "--box", 110, 70, 410, 370)
+    sh(
+        sys.executable,
+        SAMPLES / "face_landmarks/draw.py",
+        model,
+        photo,
+        "out.png",
+        "--box",
+        110,
+        70,
+        410,
+        370,
+    )
     rows, columns = np.nonzero((np.asarray(image.open("out.png")) == (0, 255, 255)).all(axis=2))
     assert abs(rows.mean() - 193) < 10 and abs(columns.mean() - 265) < 10  # Between the eyes.
 
@@ -57,7 +71,9 @@ def test_a_photo_and_the_drawing_sample():
 @pytest.mark.parametrize("providers", [None, ["engine"]])
 def test_selfie_and_hair_whoever_runs_their_custom_nodes(providers):
     path, image, expected = golden("selfie_segmentation")
-    np.testing.assert_allclose(run(path, [image], providers=providers)[0], expected["out0"], atol=1e-4)
+    np.testing.assert_allclose(
+        run(path, [image], providers=providers)[0], expected["out0"], atol=1e-4
+    )
     path, image, expected = golden("hair_segmentation")
     (out,) = run(path, [np.pad(image, [(0, 0)] * 3 + [(0, 1)])], providers=providers)
     got, wanted = out[:, ::4, ::4], expected["out0_every4"]
@@ -83,7 +99,10 @@ def test_the_audio_front_end_is_bit_exact_and_restarts():
     expected = np.load(data("golden/audio_preprocessor_int8.npz"))
     with nnpkg.Session(data("models/audio*")) as session:
         for _ in range(2):
-            same([np.stack([session.run([frame])[0] for frame in expected["frames"]])], [expected["features"]])
+            same(
+                [np.stack([session.run([frame])[0] for frame in expected["frames"]])],
+                [expected["features"]],
+            )
             session.reset()
 
 

@@ -4,10 +4,10 @@ import tracemalloc
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
-
-import nnpkg
 from builder import Model, chain, counting_loop
 from helpers import FILLED, TEN, X, handmade, registry, run, same, stock, write
+
+import nnpkg
 
 
 def two_inputs():
@@ -55,7 +55,9 @@ def test_free_dimensions_that_the_model_cannot_combine():
     model.output(model.builtin("ADD", [model.input((-1,)), model.input((-1,))]))
     with nnpkg.Session(model.save()) as session:
         for _ in range(2):
-            with pytest.raises(nnpkg.InputError, match=r"cannot take inputs of shape \[4\], \[10\]"):
+            with pytest.raises(
+                nnpkg.InputError, match=r"cannot take inputs of shape \[4\], \[10\]"
+            ):
                 session.run([X, TEN])
             same(session.run([X, X]), [X * 2])
 
@@ -80,7 +82,9 @@ def test_signatures():
         for x in (X, TEN):
             same(session.run({"value": x}, signature="double"), [x * 2])
             same(session.run([x], "inc") + session.run({"value": x}), [x + 1, x + 1])
-        with pytest.raises(nnpkg.InputError, match="no signature 'x'. The model has: 'inc', 'double'"):
+        with pytest.raises(
+            nnpkg.InputError, match="no signature 'x'. The model has: 'inc', 'double'"
+        ):
             session.run([X], "x")
 
 
@@ -153,11 +157,14 @@ def test_the_delegate_serves_a_stock_interpreter(package):
     with pytest.raises(RuntimeError, match=r"Op \(node 0\): ZeroDivisionError"):
         stock(path, [X[:2]], experimental_delegates=[nnpkg.delegate(path, ops=ops)])
     with pytest.raises(RuntimeError, match="another model"):
-        Interpreter(str(package / "model.tflite"), experimental_delegates=[nnpkg.delegate(path, ops=ops)])
+        Interpreter(
+            str(package / "model.tflite"), experimental_delegates=[nnpkg.delegate(path, ops=ops)]
+        )
 
 
 @pytest.mark.parametrize(
-    "ops", [("NEG",), ("Negate",), ("SQUEEZE", "NEG"), ("NEG", "SQUEEZE"), ("CEIL", "Negate", "ROUND")]
+    "ops",
+    [("NEG",), ("Negate",), ("SQUEEZE", "NEG"), ("NEG", "SQUEEZE"), ("CEIL", "Negate", "ROUND")],
 )
 def test_large_arrays_are_used_in_place_with_the_same_results(ops):
     size, negate = 100_000, registry(Negate=np.negative)

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-
-import nnpkg
 from builder import chain
 from helpers import FILLED, TEN, X, cli, registry, run, same, sh, write
+
+import nnpkg
 
 TELLTALES = {
     "k.py": """
@@ -93,7 +93,9 @@ def test_a_harmed_cache_costs_only_another_link(harm, package, links, monkeypatc
     (entry,) = Path("cache").iterdir()
     content = entry.read_bytes()
     if harm in ("truncated", "flipped"):
-        entry.write_bytes(content[:5000] if harm == "truncated" else content[:99] + b"?" + content[100:])
+        entry.write_bytes(
+            content[:5000] if harm == "truncated" else content[:99] + b"?" + content[100:]
+        )
     elif harm == "a file":
         monkeypatch.setenv("NNPKG_CACHE_DIR", str(entry.resolve()))
     elif harm == "foreign" and os.geteuid() == 0:

@@ -4,14 +4,24 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from builder import Model, chain, counting_loop
+from helpers import (
+    HOST,
+    NATIVE,
+    archive,
+    cli,
+    codes,
+    data,
+    handmade,
+    need_tool,
+    sh,
+    shared_library,
+    write,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nnpkg
-from builder import Model, chain, counting_loop
-from helpers import (
-    HOST, NATIVE, archive, cli, codes, data, handmade, need_tool, sh, shared_library, write,
-)  # fmt: skip
 
 NNFW = NATIVE / "nnfw_kernels.c"
 
@@ -95,9 +105,13 @@ def test_all_findings_come_in_one_pass():
     write("p/custom_op/z.py", "def (")
     (report,) = json.loads(cli("validate", "p", "--json", status=1).stdout)["reports"]
     assert {(f["code"], f["severity"]) for f in report["findings"]} == {
-        ("model-buffer", "error"), ("op-unresolved", "error"), ("library-format", "error"),
-        ("kernel-syntax", "error"), ("config-missing", "warning"), ("library-name", "warning"),
-    }  # fmt: skip
+        ("model-buffer", "error"),
+        ("op-unresolved", "error"),
+        ("library-format", "error"),
+        ("kernel-syntax", "error"),
+        ("config-missing", "warning"),
+        ("library-name", "warning"),
+    }
     assert all(f["place"].startswith("p/") and f["remedy"] for f in report["findings"])
 
 
@@ -119,8 +133,16 @@ def with_library(source, *flags, target=HOST, shared=False, compiler="cc"):
         ("void Other(void) {}", [], "entry-missing"),
         ("void OpEval(void *) {} //c++", [], "entry-mangled"),
         ("void OpEval(void) {}", ["-fvisibility=hidden"], "entry-missing"),
-        ("int v[9]; int *OpEval(int i) { return v + i; }", ["-fno-pic", "-mcmodel=small"], "library-not-pic"),
-        ("#include <stdio.h>\nvoid OpEval(void) { fflush(stderr); }", ["-fno-pic"], "library-not-pic"),
+        (
+            "int v[9]; int *OpEval(int i) { return v + i; }",
+            ["-fno-pic", "-mcmodel=small"],
+            "library-not-pic",
+        ),
+        (
+            "#include <stdio.h>\nvoid OpEval(void) { fflush(stderr); }",
+            ["-fno-pic"],
+            "library-not-pic",
+        ),
         ("void gone(void); void OpEval(void) { gone(); }", ["-fPIC"], "library-undefined"),
         ("void OpEval(void) {}", ["-flto"], "library-format"),
     ],
@@ -139,13 +161,15 @@ def test_a_library_under_the_wrong_name():
 def test_a_soft_float_library():
     compiler = need_tool("arm-linux-gnueabihf-gcc")
     source = "float OpEval(float x) { return x * 2; }"
-    report = with_library(source, "-fPIC", "-mfloat-abi=softfp", target="armv7l-linux", compiler=compiler)
+    report = with_library(
+        source, "-fPIC", "-mfloat-abi=softfp", target="armv7l-linux", compiler=compiler
+    )
     assert codes(report) == {"library-float-abi"}
 
 
 def test_what_a_shared_library_needs():
     shared_library(write("extra.c", "void extra(void) {}"))
-    source = "#include <stdio.h>\nvoid extra(void); void OpEval(void) { extra(); puts(\"\"); }"
+    source = '#include <stdio.h>\nvoid extra(void); void OpEval(void) { extra(); puts(""); }'
     report = with_library(source, "-L.", "-Wl,--no-as-needed", "-lextra", shared=True)
     assert codes(report, "warning") == {"library-needs", "library-undefined"}
     assert "libextra.so" in str(report) and "needs glibc 2." in str(report)
@@ -178,7 +202,8 @@ def test_coverage_and_unused_libraries():
 
 
 @pytest.mark.parametrize(
-    ("name", "advice"), [("*edgetpu*", "before that compilation"), ("musicMDRNN*", "Convert the model")]
+    ("name", "advice"),
+    [("*edgetpu*", "before that compilation"), ("musicMDRNN*", "Convert the model")],
 )
 def test_ops_that_no_kernel_can_fix(name, advice):
     report = nnpkg.validate(data(f"models/{name}"))
@@ -210,7 +235,9 @@ def test_validate_and_session_agree(shelf, data):
     shutil.rmtree("p", ignore_errors=True)
     model = Model()
     value = model.input(dtype=rarely(st.sampled_from(["int32", "float64"]), "float32"))
-    for op in data.draw(st.lists(st.sampled_from(["AddOne", "Py", "Sum", "Gelu", "NEG"]), max_size=2)):
+    for op in data.draw(
+        st.lists(st.sampled_from(["AddOne", "Py", "Sum", "Gelu", "NEG"]), max_size=2)
+    ):
         make = model.builtin if op.isupper() else model.custom
         value = make(op, [value], version=rarely(st.just(2), 1))
     model.output(model.builtin("NEG", [model.builtin("NEG", [value])]))

@@ -4,10 +4,10 @@
 
 void FillFromEval(nnfw_custom_kernel_params *params, char *userdata, size_t size);
 
-#define CHECK(call)                           \
-  if ((call) != NNFW_STATUS_NO_ERROR) {       \
-    fprintf(stderr, "failed: %s\n", #call);   \
-    return 1;                                 \
+#define CHECK(call)                         \
+  if ((call) != NNFW_STATUS_NO_ERROR) {     \
+    fprintf(stderr, "failed: %s\n", #call); \
+    return 1;                               \
   }
 
 int main(int argc, char **argv) {

@@ -7,6 +7,7 @@ interface. Everything else is internal.
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from . import providers, testing
     from .runtime.delegate import delegate
     from .runtime.kernel import CustomKernelRegistrationInfo, Kernel
     from .runtime.paths import get_include
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     )
     from .spec.model import Node
     from .spec.tensor import Quantization, TensorSpec
-    from . import providers, testing
     from .tools.pack import pack
     from .tools.validate import validate
 

@@ -15,8 +15,9 @@ int count(const nnfw_operand *operand) {
   return total;
 }
 
-#define KERNEL(name) \
-  void name(nnfw_custom_kernel_params *p, __attribute__((unused)) char *userdata, __attribute__((unused)) size_t size)
+#define KERNEL(name)                                                              \
+  void name(nnfw_custom_kernel_params *p, __attribute__((unused)) char *userdata, \
+            __attribute__((unused)) size_t size)
 #define X ((const float *)p->inputs[0].allocation)
 #define Y ((float *)p->outputs[0].allocation)
 
@@ -36,7 +37,8 @@ KERNEL(SumEval) {
 KERNEL(my_tally_Eval) { Y[0] = size ? ++userdata[0] : -1; }
 
 KERNEL(TypesEval) {
-  for (size_t i = 0; i < p->ninputs; ++i) Y[i] = p->inputs[i].allocation ? (int)p->inputs[i].type.dtype : -1;
+  for (size_t i = 0; i < p->ninputs; ++i)
+    Y[i] = p->inputs[i].allocation ? (int)p->inputs[i].type.dtype : -1;
 }
 
 KERNEL(other_entry) { Y[0] = 42; }

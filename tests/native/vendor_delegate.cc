@@ -26,13 +26,15 @@ static Status Prepare(Context *context, Delegate *delegate) {
     Node *node;
     Registration *found, ours{};
     context->get_node(context, index, &node, &found);
-    const bool compiled = found->code == 32 && !std::strcmp(found->custom_name, "edgetpu-custom-op");
+    const bool compiled =
+        found->code == 32 && !std::strcmp(found->custom_name, "edgetpu-custom-op");
     if (found->code != 59 && !compiled) continue;
     ours.invoke = Invoke;
     ours.code = kDelegateCode;
     ours.custom_name = "vendor";
     int nodes[] = {1, index};
-    if (context->replace(context, ours, reinterpret_cast<IntArray *>(nodes), delegate)) return kError;
+    if (context->replace(context, ours, reinterpret_cast<IntArray *>(nodes), delegate))
+      return kError;
   }
   return kOk;
 }

@@ -2,23 +2,36 @@ import json
 
 import numpy as np
 import pytest
+from builder import chain
 from flatbuffers import flexbuffers
+from helpers import X, cli, registry, run, same
 from scipy import special
 
 import nnpkg
-from builder import chain
-from helpers import X, cli, registry, run, same
 from nnpkg.testing import opcheck
 
 VALUES = np.array([[-30, -0.9, -1e-4, 0], [0.3, 2, np.inf, np.nan]])
 UNARY = {
-    "Erf": special.erf, "Erfc": special.erfc, "Softplus": lambda x: -special.log_expit(-x),
-    "Softsign": lambda x: x / (1 + abs(x)), "Sinh": np.sinh, "Cosh": np.cosh, "Tan": np.tan,
+    "Erf": special.erf,
+    "Erfc": special.erfc,
+    "Softplus": lambda x: -special.log_expit(-x),
+    "Softsign": lambda x: x / (1 + abs(x)),
+    "Sinh": np.sinh,
+    "Cosh": np.cosh,
+    "Tan": np.tan,
     "Selu": lambda x: 1.05070098736 * np.where(x > 0, x, 1.67326324235 * special.expm1(x)),
-    "Asin": np.arcsin, "Acos": np.arccos, "Atan": np.arctan, "Asinh": np.arcsinh, "Acosh": np.arccosh,
-    "Atanh": np.arctanh, "Log1p": special.log1p, "Expm1": special.expm1, "IsNan": lambda x: x != x,
-    "IsInf": lambda x: abs(x) == np.inf, "IsFinite": lambda x: x - x == 0,
-}  # fmt: skip
+    "Asin": np.arcsin,
+    "Acos": np.arccos,
+    "Atan": np.arctan,
+    "Asinh": np.arcsinh,
+    "Acosh": np.arccosh,
+    "Atanh": np.arctanh,
+    "Log1p": special.log1p,
+    "Expm1": special.expm1,
+    "IsNan": lambda x: x != x,
+    "IsInf": lambda x: abs(x) == np.inf,
+    "IsFinite": lambda x: x - x == 0,
+}
 
 
 def check(name, inputs, expected, tolerance=0, **flags):
@@ -34,7 +47,9 @@ def check(name, inputs, expected, tolerance=0, **flags):
     flex = bytes(flexbuffers.Dumps([name, definition.decode()]))
     for op, options in ((f"Flex{name}", flex), (name, {"T": 0, **flags})):
         (got,) = opcheck(None, op, inputs, [expected], options=options)
-        np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance / 1000, strict=True)
+        np.testing.assert_allclose(
+            got, expected, rtol=tolerance, atol=tolerance / 1000, strict=True
+        )
 
 
 @pytest.mark.parametrize("name", UNARY)
@@ -53,10 +68,21 @@ def test_ops_with_operands():
     one = np.int32(1)
     check("AddV2", [GRID[:, :1], GRID[0]], GRID + 1)
     check("ClipByValue", [GRID, one * 3, one * 5], np.int32([[3, 3, 3], [4, 5, 5], [5, 5, 5]]))
-    check("Roll", [GRID, np.int64([1, -1]), np.int32([0, -1])], np.int32([[8, 9, 7], [2, 3, 1], [5, 6, 4]]))
+    check(
+        "Roll",
+        [GRID, np.int64([1, -1]), np.int32([0, -1])],
+        np.int32([[8, 9, 7], [2, 3, 1], [5, 6, 4]]),
+    )
     check("MatrixBandPart", [GRID, one * 0, -one], np.triu(GRID))
-    check("MatrixBandPart", [GRID[None], one, one * 0], np.int32([[[1, 0, 0], [4, 5, 0], [0, 8, 9]]]))
-    for exclusive, reverse, row in ((0, 0, [4, 20, 120]), (1, 0, [1, 4, 20]), (0, 1, [120, 30, 6]), (1, 1, [30, 6, 1])):
+    check(
+        "MatrixBandPart", [GRID[None], one, one * 0], np.int32([[[1, 0, 0], [4, 5, 0], [0, 8, 9]]])
+    )
+    for exclusive, reverse, row in (
+        (0, 0, [4, 20, 120]),
+        (1, 0, [1, 4, 20]),
+        (0, 1, [120, 30, 6]),
+        (1, 1, [30, 6, 1]),
+    ):
         check("Cumprod", [GRID[1:2], -one], np.int32([row]), exclusive=exclusive, reverse=reverse)
     with pytest.raises(nnpkg.KernelError, match="axis 5 is out of bounds"):
         check("Cumprod", [GRID, one * 5], GRID)
@@ -75,4 +101,9 @@ def test_the_listing():
 
 def test_the_tokenizer_pads_its_rows():
     expected = np.array([[b"a", b"\xff\x1c"], [b"c", b""]], object)
-    same(opcheck(None, "tftext:WhitespaceTokenizer", [np.array([b" a\n\xff\x1c", b"c"])], [expected]), [expected])
+    same(
+        opcheck(
+            None, "tftext:WhitespaceTokenizer", [np.array([b" a\n\xff\x1c", b"c"])], [expected]
+        ),
+        [expected],
+    )

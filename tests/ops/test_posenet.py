@@ -7,8 +7,24 @@ from scipy import ndimage, special
 import nnpkg
 from nnpkg.testing import opcheck
 
-EDGES = [(0, 1), (1, 3), (0, 2), (2, 4), (0, 5), (5, 7), (7, 9), (5, 11), (11, 13), (13, 15), (0, 6),
-         (6, 8), (8, 10), (6, 12), (12, 14), (14, 16)]  # fmt: skip
+EDGES = [
+    (0, 1),
+    (1, 3),
+    (0, 2),
+    (2, 4),
+    (0, 5),
+    (5, 7),
+    (7, 9),
+    (5, 11),
+    (11, 13),
+    (13, 15),
+    (0, 6),
+    (6, 8),
+    (8, 10),
+    (6, 12),
+    (12, 14),
+    (14, 16),
+]
 OPTIONS = {"max_detections": 3, "score_threshold": 0.25, "stride": 16, "nms_radius": 10.0}
 
 
@@ -51,21 +67,39 @@ def decode(logits, shorts, mids, max_detections, score_threshold, stride, nms_ra
     kept = [at for at in np.argsort(totals)[::-1] if totals[at] >= score_threshold]
     out = [np.zeros((1, max_detections, *tail), "f4") for tail in ((17, 2), (17,), ())]
     for row, at in enumerate(kept):
-        out[0][0, row], out[1][0, row], out[2][0, row] = poses[at][0] * stride, poses[at][1], totals[at]
+        out[0][0, row], out[1][0, row], out[2][0, row] = (
+            poses[at][0] * stride,
+            poses[at][1],
+            totals[at],
+        )
     return *out, np.float32([len(kept)])
 
 
 def maps(random, height, width):
     """Offsets that vary as wildly as they are large would blow up rounding along the tree."""
-    logits, shorts, mids = (random.standard_normal((1, height, width, n), "f4") for n in (17, 34, 64))
+    logits, shorts, mids = (
+        random.standard_normal((1, height, width, n), "f4") for n in (17, 34, 64)
+    )
     return [logits * 2, shorts, mids * 2 + random.standard_normal(64, "f4") * 30]
 
 
 @settings(max_examples=25)
-@given(st.integers(0, 1 << 30).map(np.random.default_rng), st.integers(1, 7), st.integers(1, 7), st.integers(1, 4))
+@given(
+    st.integers(0, 1 << 30).map(np.random.default_rng),
+    st.integers(1, 7),
+    st.integers(1, 7),
+    st.integers(1, 4),
+)
 def test_against_numpy(random, height, width, most):
     options = OPTIONS | {"max_detections": most}
-    opcheck(None, "PosenetDecoderOp", maps(random, height, width), options=options, reference=decode, atol=1e-3)
+    opcheck(
+        None,
+        "PosenetDecoderOp",
+        maps(random, height, width),
+        options=options,
+        reference=decode,
+        atol=1e-3,
+    )
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -1e38])
@@ -73,7 +107,9 @@ def test_wild_data_stays_on_the_grid(value):
     random = np.random.default_rng(0)
     clean = maps(random, 4, 4)
     inputs = [np.where(random.random(x.shape) < 0.05, np.float32(value), x) for x in clean]
-    points, *_ = opcheck(None, "PosenetDecoderOp", inputs, decode(*clean, **OPTIONS), options=OPTIONS)
+    points, *_ = opcheck(
+        None, "PosenetDecoderOp", inputs, decode(*clean, **OPTIONS), options=OPTIONS
+    )
     assert points.min() >= 0 and points.max() <= 48
 
 

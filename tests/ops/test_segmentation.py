@@ -26,7 +26,10 @@ def transposed(x, w, b, padding, strides):
     y = np.zeros((n, *full, len(b))) + b
     for a, e in np.ndindex(kernel):
         y[:, a :: strides[0], e :: strides[1]][:, : sizes[0], : sizes[1]] += x @ w[:, a, e].T
-    crop = [max(0, k - 1 - (size - 1) % s) * (padding == SAME) for s, size, k in zip(strides, sizes, kernel)]
+    crop = [
+        max(0, k - 1 - (size - 1) % s) * (padding == SAME)
+        for s, size, k in zip(strides, sizes, kernel)
+    ]
     rows, columns = (slice(c // 2, size - (c - c // 2)) for c, size in zip(crop, full))
     return y[:, rows, columns].astype("f4")
 
@@ -35,11 +38,17 @@ def transposed(x, w, b, padding, strides):
 @given(SEEDS, IMAGES, PAIRS, PAIRS | st.none(), PADDINGS, st.integers(1, 9))
 def test_transposed_convolution(random, shape, kernel, strides, padding, outputs):
     strides = strides or kernel
-    inputs = [random.standard_normal(s, "f4") for s in (shape, (outputs, *kernel, shape[3]), outputs)]
+    inputs = [
+        random.standard_normal(s, "f4") for s in (shape, (outputs, *kernel, shape[3]), outputs)
+    ]
     opcheck(
-        None, "Convolution2DTransposeBias", inputs, options=options(padding, strides), atol=1e-4,
+        None,
+        "Convolution2DTransposeBias",
+        inputs,
+        options=options(padding, strides),
+        atol=1e-4,
         reference=lambda *inputs: transposed(*inputs, padding, strides),
-    )  # fmt: skip
+    )
 
 
 def pooled(x, padding, strides, window, activation):
@@ -48,7 +57,10 @@ def pooled(x, padding, strides, window, activation):
     pads = [(max(0, (o - 1) * s + k - n) // 2, k) for o, (n, k, s) in zip(out, sides)]
     padded = np.pad(x, [(0, 0), *pads, (0, 0)], constant_values=-np.inf)
     cells = np.stack(
-        [padded[:, a :: strides[0], e :: strides[1]][:, : out[0], : out[1]] for a, e in np.ndindex(window)]
+        [
+            padded[:, a :: strides[0], e :: strides[1]][:, : out[0], : out[1]]
+            for a, e in np.ndindex(window)
+        ]
     )
     return cells.max(0).clip(*CLAMPS[activation]), (cells.argmax(0) + 0.1).astype("f4")
 
@@ -58,10 +70,12 @@ def pooled(x, padding, strides, window, activation):
 def test_pooling(random, shape, window, strides, padding, activation):
     assume(padding == SAME or (window[0] <= shape[1] and window[1] <= shape[2]))
     opcheck(
-        None, "MaxPoolingWithArgmax2D", [random.integers(-9, 9, shape).astype("f4")],  # With ties.
+        None,
+        "MaxPoolingWithArgmax2D",
+        [random.integers(-9, 9, shape).astype("f4")],  # With ties.
         options=options(padding, strides, window, activation=[activation]),
         reference=lambda x: pooled(x, padding, strides, window, activation),
-    )  # fmt: skip
+    )
 
 
 @given(SEEDS, IMAGES, PAIRS)
@@ -72,9 +86,13 @@ def test_unpooling(random, shape, window):
         y[n, i * window[0] + a, j * window[1] + e, c] = x
         return y
 
-    indices = random.integers(window[0] * window[1], size=shape) + random.choice([0, 0.1, -0.5], shape)
+    indices = random.integers(window[0] * window[1], size=shape) + random.choice(
+        [0, 0.1, -0.5], shape
+    )
     inputs = [random.random(shape, "f4"), indices.astype("f4")]
-    opcheck(None, "MaxUnpooling2D", inputs, options=options(VALID, window, window), reference=unpooled)
+    opcheck(
+        None, "MaxUnpooling2D", inputs, options=options(VALID, window, window), reference=unpooled
+    )
 
 
 ONES = np.ones((1, 2, 2, 1), "f4")
@@ -89,7 +107,12 @@ ONES = np.ones((1, 2, 2, 1), "f4")
         ("MaxUnpooling2D", [ONES, ONES[:, :1]], options(1, (2, 2), (2, 2)), "shape of input 0"),
         ("MaxUnpooling2D", [ONES, ONES], options(1, (1, 1), (2, 2)), "not implemented"),
         ("MaxUnpooling2D", [ONES, ONES], options(1, (2, 2)), "have 12 bytes, and need 20"),
-        ("Convolution2DTransposeBias", [ONES, ONES, ONES[0, 0, 0]], options(0, (1, 1)), "padding is 0"),
+        (
+            "Convolution2DTransposeBias",
+            [ONES, ONES, ONES[0, 0, 0]],
+            options(0, (1, 1)),
+            "padding is 0",
+        ),
         ("Convolution2DTransposeBias", [ONES, ONES, ONES[0, 0, 0]], options(1, (0, 1)), "stride"),
         ("Convolution2DTransposeBias", [ONES, ONES, ONES], options(1, (1, 1)), "input 2"),
     ],

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 import pytest
+from builder import Model
+from helpers import same
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nnpkg
-from builder import Model
-from helpers import same
 from nnpkg.testing import opcheck
 
 SEEDS, SIZES = st.integers(0, 1 << 30).map(np.random.default_rng), st.integers(1, 40)
@@ -30,7 +30,12 @@ def spread(random, size, dtype):
 @given(SEEDS, SIZES, st.integers(0, 20))
 def test_window(random, size, shift):
     x, w = spread(random, (2, size), "i2"), spread(random, size, "i2")
-    check("Window", [x, w], [((x.astype(int) * w) >> shift).clip(-32768, 32767).astype("i2")], shift=shift)
+    check(
+        "Window",
+        [x, w],
+        [((x.astype(int) * w) >> shift).clip(-32768, 32767).astype("i2")],
+        shift=shift,
+    )
 
 
 @settings
@@ -54,7 +59,9 @@ def fixed_rfft(x, length):
         parts = [rounded(fft(z[r::4]) * 8191) for r in range(4)]
         angles = -2 * np.pi * np.arange(len(z) // 4) / len(z)
         parts[1:] = [rounded(parts[r] * twiddle(r * angles)) for r in (1, 2, 3)]
-        return np.concatenate([sum(parts[r] * (1, -1j, -1, 1j)[r * q % 4] for r in range(4)) for q in range(4)])
+        return np.concatenate(
+            [sum(parts[r] * (1, -1j, -1, 1j)[r * q % 4] for r in range(4)) for q in range(4)]
+        )
 
     padded, n = np.pad(x, (0, length - len(x))), length // 2
     z, k = fft(padded[::2] + 1j * padded[1::2].astype(float)), np.arange(1, n // 2 + 1)
@@ -77,7 +84,10 @@ def test_rfft(random, length, short):
 @settings
 @given(SEEDS, SIZES)
 def test_energy(random, bins):
-    x, (start, end) = spread(random, 2 * bins, "i2"), sorted(random.integers(bins + 1, size=2).tolist())
+    x, (start, end) = (
+        spread(random, 2 * bins, "i2"),
+        sorted(random.integers(bins + 1, size=2).tolist()),
+    )
     expected = np.zeros(bins, "u4")
     expected[start:end] = (x.astype(int).reshape(-1, 2) ** 2).sum(1)[start:end]
     check("Energy", [x], [expected], start_index=start, end_index=end)
@@ -88,14 +98,25 @@ def test_energy(random, bins):
 def test_filter_bank(random, channels):
     energy, weights = spread(random, 30, "u4"), random.integers(4096, size=(2, 30), dtype="i2")
     bands = random.integers(15, size=(3, channels + 1), dtype="i2")
-    up, down = (np.array([w[j : j + n].astype(int) @ energy[i : i + n] for i, j, n in bands.T]) for w in weights)
-    check("FilterBank", [energy, *weights, *bands], [(up[1:] + down[:-1]).astype("u8")], num_channels=channels)
+    up, down = (
+        np.array([w[j : j + n].astype(int) @ energy[i : i + n] for i, j, n in bands.T])
+        for w in weights
+    )
+    check(
+        "FilterBank",
+        [energy, *weights, *bands],
+        [(up[1:] + down[:-1]).astype("u8")],
+        num_channels=channels,
+    )
 
 
 @settings
 @given(SEEDS, st.integers(0, 5))
 def test_square_root(random, bits):
-    x = np.append(spread(random, 40, "u8"), np.array([0, 2**32 - 1, 2**32, 2**64 - 1, 3037000500**2 - 1], "u8"))
+    x = np.append(
+        spread(random, 40, "u8"),
+        np.array([0, 2**32 - 1, 2**32, 2**64 - 1, 3037000500**2 - 1], "u8"),
+    )
     roots = [min((math.isqrt(4 * v) + 1) // 2, 2**32 - 1 if v >> 32 else 65535) for v in x.tolist()]
     check("FilterBankSquareRoot", [x, np.int32(bits)], [np.uint32(roots) >> bits])
 
@@ -104,12 +125,21 @@ def test_square_root(random, bits):
 @given(SEEDS, SIZES, st.booleans())
 def test_spectral_subtraction(random, size, clamping):
     smoothing = random.integers(1 << 14, size=2).tolist()
-    options = {"smoothing_bits": 10, "spectral_subtraction_bits": 14, "min_signal_remaining": 819, "clamping": clamping}
+    options = {
+        "smoothing_bits": 10,
+        "spectral_subtraction_bits": 14,
+        "min_signal_remaining": 819,
+        "clamping": clamping,
+    }
     for prefix, value in zip(("", "alternate_"), smoothing):
         options |= {f"{prefix}smoothing": value, f"{prefix}one_minus_smoothing": (1 << 14) - value}
     model, noise, new = Model(), 0, np.resize(smoothing, size)
     x = model.input((size,), "uint32")
-    model.output(*model.custom("SignalFilterBankSpectralSubtraction", [x], [model.like(x), model.like(x)], options))
+    model.output(
+        *model.custom(
+            "SignalFilterBankSpectralSubtraction", [x], [model.like(x), model.like(x)], options
+        )
+    )
     with nnpkg.Session(model.save()) as session:
         for x in spread(random, (4, size), "u4").astype(int):
             scaled = (x << 10) % 2**32
@@ -126,7 +156,11 @@ def test_pcan(random, size, shift):
 
     def one(x, noise):
         f, j = ((noise << 11) >> noise.bit_length()) & 1023, 4 * noise.bit_length() - 6
-        gain = g[noise] if noise <= 2 else g[j] + (((((g[j + 2] * f) >> 5) + 32 * g[j + 1]) * f + 16384) >> 15)
+        gain = (
+            g[noise]
+            if noise <= 2
+            else g[j] + (((((g[j + 2] * f) >> 5) + 32 * g[j + 1]) * f + 16384) >> 15)
+        )
         snr = ((x * gain) >> shift) % 2**32
         return snr * snr >> 20 if snr < 8192 else (snr >> 6) - 64
 

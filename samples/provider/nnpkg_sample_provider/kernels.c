@@ -19,6 +19,6 @@ static nnpkg_status negate(nnpkg_node *node) {
   return NNPKG_OK;
 }
 
-NNPKG_LIBRARY(
-    NNPKG_REPLACE("ABS", "(float32) -> (float32)", NULL, same_shape, absolute, NULL, NULL),
-    NNPKG_REPLACE("NEG", "(float32) -> (float32)", NULL, same_shape, negate, NULL, NULL));
+NNPKG_LIBRARY(NNPKG_REPLACE("ABS", "(float32) -> (float32)", NULL, same_shape, absolute, NULL,
+                            NULL),
+              NNPKG_REPLACE("NEG", "(float32) -> (float32)", NULL, same_shape, negate, NULL, NULL));

@@ -85,7 +85,9 @@ def _register(
 
 
 def _each(function: Callable[[float], float]) -> Callable[[Any], Any]:
-    return lambda x: np.fromiter(map(function, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+    return lambda x: np.fromiter(map(function, x.ravel().tolist()), x.dtype, x.size).reshape(
+        x.shape
+    )
 
 
 def _selu(x: Any) -> Any:
@@ -134,5 +136,7 @@ _register(
     lambda x, low, high: np.maximum(np.minimum(x, high), low),
 )
 _register("Roll", f"(any x, {_INDEX} shift, {_INDEX} axis) -> (any)", _roll)
-_register("MatrixBandPart", f"({_NUMBER}|bool x, {_INDEX} lower, {_INDEX} upper) -> (any)", _band_part)
+_register(
+    "MatrixBandPart", f"({_NUMBER}|bool x, {_INDEX} lower, {_INDEX} upper) -> (any)", _band_part
+)
 _register("Cumprod", f"({_NUMBER} x, {_INDEX} axis) -> (any)", _cumprod, ("exclusive", "reverse"))

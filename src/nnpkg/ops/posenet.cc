@@ -10,8 +10,8 @@ using namespace ops;
 
 constexpr int kKeypoints = 17, kEdges = 16, kRefinements = 5;
 // Parent and child. Each parent comes before its children.
-constexpr int kTree[kEdges][2] = {{0, 1}, {1, 3},  {0, 2},   {2, 4},   {0, 5}, {5, 7},
-                                  {7, 9}, {5, 11}, {11, 13}, {13, 15}, {0, 6}, {6, 8},
+constexpr int kTree[kEdges][2] = {{0, 1},  {1, 3},  {0, 2},   {2, 4},   {0, 5}, {5, 7},
+                                  {7, 9},  {5, 11}, {11, 13}, {13, 15}, {0, 6}, {6, 8},
                                   {8, 10}, {6, 12}, {12, 14}, {14, 16}};
 
 struct Point {
@@ -163,7 +163,8 @@ struct PosenetDecoderOp : Stateless {
 
     *Out<float>(node, 3) = poses.size();
     poses.resize(most);  // Rows past the count are zero.
-    float *points = Out<float>(node, 0), *scores = Out<float>(node, 1), *totals = Out<float>(node, 2);
+    float *points = Out<float>(node, 0), *scores = Out<float>(node, 1),
+          *totals = Out<float>(node, 2);
     for (const Pose &pose : poses) {
       for (Point point : pose.points) *points++ = point.y * stride, *points++ = point.x * stride;
       scores = std::copy(pose.scores.begin(), pose.scores.end(), scores);
@@ -175,8 +176,8 @@ struct PosenetDecoderOp : Stateless {
 
 }  // namespace
 
-NNPKG_LIBRARY(LIBRARY_OP(
-    PosenetDecoderOp, 1,
-    "(uint8|float32 logits, uint8|float32 short_offsets, uint8|float32 mid_offsets, *, "
-    "int max_detections, float score_threshold, int stride, float nms_radius) -> "
-    "(float32 keypoints, float32 keypoint_scores, float32 pose_scores, float32 count)"));
+NNPKG_LIBRARY(
+    LIBRARY_OP(PosenetDecoderOp, 1,
+               "(uint8|float32 logits, uint8|float32 short_offsets, uint8|float32 mid_offsets, *, "
+               "int max_detections, float score_threshold, int stride, float nms_radius) -> "
+               "(float32 keypoints, float32 keypoint_scores, float32 pose_scores, float32 count)"));

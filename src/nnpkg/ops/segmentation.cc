@@ -28,7 +28,9 @@ struct Window {
 struct Image {
   int64_t batch, height, width, depth;
   explicit Image(const nnpkg_tensor *tensor)
-      : batch(tensor->dims[0]), height(tensor->dims[1]), width(tensor->dims[2]),
+      : batch(tensor->dims[0]),
+        height(tensor->dims[1]),
+        width(tensor->dims[2]),
         depth(tensor->dims[3]) {}
 };
 
@@ -60,8 +62,9 @@ struct Convolution2DTransposeBias : Stateless {
     if (__builtin_mul_overflow(patch, sizeof(float) * (x.depth + 1 + x.width), &bytes))
       return nnpkg_fail(node, "the weights are too large");
     NNPKG_TRY(nnpkg_request_scratch(node, bytes));
-    return SetShape(node, 0, {x.batch, window.stride_h * (x.height - 1) + w.height - crop_h,
-                              window.stride_w * (x.width - 1) + w.width - crop_w, w.batch});
+    return SetShape(node, 0,
+                    {x.batch, window.stride_h * (x.height - 1) + w.height - crop_h,
+                     window.stride_w * (x.width - 1) + w.width - crop_w, w.batch});
   }
 
   // Eight sums at a time hide the latency of a multiply-add.
@@ -108,7 +111,8 @@ struct Convolution2DTransposeBias : Stateless {
       if (begin >= end) continue;
       const float *from = patches + j * patch + begin;
       float *to = row + (start + begin);
-      ForLanes(end - begin, [&](auto lanes, size_t i) { At(lanes, to + i) += At(lanes, from + i); });
+      ForLanes(end - begin,
+               [&](auto lanes, size_t i) { At(lanes, to + i) += At(lanes, from + i); });
     }
   }
 
@@ -130,7 +134,8 @@ struct Convolution2DTransposeBias : Stateless {
 
     Vectorised([&] {
       for (size_t at = 0; !tiles && at < node->outputs[0]->count; at += out.depth)
-        ForLanes(out.depth, [&](auto lanes, size_t o) { At(lanes, y + at + o) = At(lanes, bias + o); });
+        ForLanes(out.depth,
+                 [&](auto lanes, size_t o) { At(lanes, y + at + o) = At(lanes, bias + o); });
       const float *x = In<float>(node, 0);
       for (int64_t n = 0; n < in.batch; ++n)
         for (int64_t i = 0; i < in.height; ++i, x += in.width * in.depth) {
@@ -143,12 +148,18 @@ struct Convolution2DTransposeBias : Stateless {
             if (target < 0 || target >= out.height) continue;
             const float *from = patches + a * run;
             float *row = y + (n * out.height + target) * out.width * out.depth;
-            if (!tiles) Add(from, in.width, out, row);
-            else if (run == 2) Tile<2>(from, in.width, row);
-            else if (run == 4) Tile<4>(from, in.width, row);
-            else if (run == 8) Tile<8>(from, in.width, row);
-            else if (run == 16) Tile<16>(from, in.width, row);
-            else Tile<0>(from, in.width, row);
+            if (!tiles)
+              Add(from, in.width, out, row);
+            else if (run == 2)
+              Tile<2>(from, in.width, row);
+            else if (run == 4)
+              Tile<4>(from, in.width, row);
+            else if (run == 8)
+              Tile<8>(from, in.width, row);
+            else if (run == 16)
+              Tile<16>(from, in.width, row);
+            else
+              Tile<0>(from, in.width, row);
           }
         }
     });
@@ -173,8 +184,9 @@ struct MaxPoolingWithArgmax2D : Stateless {
       *before = std::max<int64_t>(0, (result - 1) * stride + filter - n) / 2;
       return result;
     };
-    NNPKG_TRY(SetShape(node, 0, {x.batch, size(x.height, window.filter_h, window.stride_h, &top),
-                                 size(x.width, window.filter_w, window.stride_w, &left), x.depth}));
+    NNPKG_TRY(SetShape(node, 0,
+                       {x.batch, size(x.height, window.filter_h, window.stride_h, &top),
+                        size(x.width, window.filter_w, window.stride_w, &left), x.depth}));
     return nnpkg_set_shape(node, 1, 4, node->outputs[0]->dims);
   }
 
@@ -193,7 +205,9 @@ struct MaxPoolingWithArgmax2D : Stateless {
             const int a1 = std::min<int64_t>(window.filter_h, in.height - row);
             const int e1 = std::min<int64_t>(window.filter_w, in.width - column);
             ForLanes(in.depth, [&](auto lanes, size_t c) {
-              auto cell = [&](int a, int e) { return x + ((row + a) * in.width + column + e) * in.depth + c; };
+              auto cell = [&](int a, int e) {
+                return x + ((row + a) * in.width + column + e) * in.depth + c;
+              };
               auto best = At(lanes, cell(a0, e0));
               const decltype(best) zero = {};
               auto winner = zero + (a0 * window.filter_w + e0 + .1f);
@@ -222,7 +236,8 @@ struct MaxUnpooling2D : Stateless {
       return nnpkg_fail(node, "a stride other than the filter size is not implemented");
     const Image x(node->inputs[0]);
     NNPKG_TRY(Expect(node, 1, {x.batch, x.height, x.width, x.depth}, "of input 0"));
-    return SetShape(node, 0, {x.batch, x.height * window.filter_h, x.width * window.filter_w, x.depth});
+    return SetShape(node, 0,
+                    {x.batch, x.height * window.filter_h, x.width * window.filter_w, x.depth});
   }
 
   nnpkg_status Eval(nnpkg_node *node) {
@@ -257,7 +272,8 @@ struct MaxUnpooling2D : Stateless {
 
 }  // namespace
 
-NNPKG_LIBRARY(
-    LIBRARY_OP(Convolution2DTransposeBias, 1, "(float32 x, float32 weights, float32 bias) -> (float32)"),
-    LIBRARY_OP(MaxPoolingWithArgmax2D, 1, "(float32 x) -> (float32 values, float32 indices)"),
-    LIBRARY_OP(MaxUnpooling2D, 1, "(float32 values, float32 indices) -> (float32)"));
+NNPKG_LIBRARY(LIBRARY_OP(Convolution2DTransposeBias, 1,
+                         "(float32 x, float32 weights, float32 bias) -> (float32)"),
+              LIBRARY_OP(MaxPoolingWithArgmax2D, 1,
+                         "(float32 x) -> (float32 values, float32 indices)"),
+              LIBRARY_OP(MaxUnpooling2D, 1, "(float32 values, float32 indices) -> (float32)"));

@@ -92,8 +92,10 @@ struct SignalRfft : Stateless {
     twiddles.clear(), finishing.clear();
     for (size_t span = 1; span < half; span *= 4)
       for (size_t r = 1; r < 4; ++r)
-        for (size_t k = 0; k < span; ++k) twiddles.push_back(Twiddle(-2 * M_PI * r * k / (4 * span)));
-    for (size_t k = 0; k <= half / 2; ++k) finishing.push_back(Twiddle(-M_PI * (1. * k / half + .5)));
+        for (size_t k = 0; k < span; ++k)
+          twiddles.push_back(Twiddle(-2 * M_PI * r * k / (4 * span)));
+    for (size_t k = 0; k <= half / 2; ++k)
+      finishing.push_back(Twiddle(-M_PI * (1. * k / half + .5)));
     NNPKG_TRY(nnpkg_request_scratch(node, 2 * half * sizeof(Complex)));
     std::vector<int32_t> dims(x.dims, x.dims + x.rank);
     dims.back() = length + 2;
@@ -163,8 +165,8 @@ struct SignalEnergy : Stateless {
 
 }  // namespace
 
-NNPKG_LIBRARY(
-    LIBRARY_OP(SignalWindow, 1, "(int16 x, int16 weights, *, int shift) -> (int16)"),
-    LIBRARY_OP(SignalFftAutoScale, 1, "(int16 x) -> (int16 scaled, int32 bits)"),
-    LIBRARY_OP(SignalRfft, 1, "(int16 x, *, int fft_length) -> (int16)"),
-    LIBRARY_OP(SignalEnergy, 1, "(int16 x, *, int start_index, int end_index) -> (uint32)"));
+NNPKG_LIBRARY(LIBRARY_OP(SignalWindow, 1, "(int16 x, int16 weights, *, int shift) -> (int16)"),
+              LIBRARY_OP(SignalFftAutoScale, 1, "(int16 x) -> (int16 scaled, int32 bits)"),
+              LIBRARY_OP(SignalRfft, 1, "(int16 x, *, int fft_length) -> (int16)"),
+              LIBRARY_OP(SignalEnergy, 1,
+                         "(int16 x, *, int start_index, int end_index) -> (uint32)"));

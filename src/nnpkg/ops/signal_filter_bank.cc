@@ -174,6 +174,7 @@ NNPKG_LIBRARY(
                "(uint32 x, *, int smoothing, int one_minus_smoothing, int alternate_smoothing, "
                "int alternate_one_minus_smoothing, int smoothing_bits, int min_signal_remaining, "
                "int spectral_subtraction_bits, bool clamping = false) -> (uint32 y, uint32 noise)"),
-    LIBRARY_OP(SignalPCAN, 1, "(uint32 x, uint32 noise, int16 gains, *, int snr_shift) -> (uint32)"),
+    LIBRARY_OP(SignalPCAN, 1,
+               "(uint32 x, uint32 noise, int16 gains, *, int snr_shift) -> (uint32)"),
     LIBRARY_OP(SignalFilterBankLog, 1,
                "(uint32 x, *, int input_correction_bits, int output_scale) -> (int16)"));

@@ -90,10 +90,9 @@ struct Stateless {
   void Reset() {}
 };
 
-#define LIBRARY_OP(Op, version, schema)                                                 \
-  NNPKG_OP(#Op, "", version, version, schema, ops::Entry<Op>::Create,                   \
-           ops::Entry<Op>::Prepare, ops::Entry<Op>::Eval, ops::Entry<Op>::Reset,        \
-           ops::Entry<Op>::Destroy)
+#define LIBRARY_OP(Op, version, schema)                                                        \
+  NNPKG_OP(#Op, "", version, version, schema, ops::Entry<Op>::Create, ops::Entry<Op>::Prepare, \
+           ops::Entry<Op>::Eval, ops::Entry<Op>::Reset, ops::Entry<Op>::Destroy)
 
 // Eight floats at any alignment: one AVX register, or two of SSE or NEON.
 typedef float Lanes __attribute__((vector_size(32), aligned(4), may_alias));

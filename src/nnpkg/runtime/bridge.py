@@ -6,7 +6,7 @@ import ctypes as c
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -219,9 +219,16 @@ class Bridge:
     ) -> NodeHandle:
         packed = np.array([index for part in indices for index in part], np.int32).tobytes()
         step = _Step(
-            *entry, label.encode(), packed, options, len(options), *map(len, indices), subgraph,
-            version, flags,
-        )  # fmt: skip
+            *entry,
+            label.encode(),
+            packed,
+            options,
+            len(options),
+            *map(len, indices),
+            subgraph,
+            version,
+            flags,
+        )
         address = self._api.nnb_add_step(self._handle, c.addressof(step))
         if not address:
             raise Refused
@@ -316,8 +323,8 @@ def array_address(array: Array) -> int:
 
 def function_address(function: object) -> int | None:
     """None if it is not a C function pointer."""
-    if isinstance(function, c._CFuncPtr):
-        return c.cast(function, _pointer).value or 0
+    if isinstance(function, c.CFUNCTYPE(None).__mro__[1]):  # The base of them all.
+        return c.cast(cast(Any, function), _pointer).value or 0
     return None
 
 
@@ -325,7 +332,9 @@ def exchange(first: str, second: str) -> bool:
     """Swaps two paths in one step. False if the system or file system cannot."""
     rename = getattr(c.CDLL(None), "renameat2", None)
     at_cwd, swap = -100, 2
-    return bool(rename and not rename(at_cwd, os.fsencode(first), at_cwd, os.fsencode(second), swap))
+    return bool(
+        rename and not rename(at_cwd, os.fsencode(first), at_cwd, os.fsencode(second), swap)
+    )
 
 
 def leak(value: object) -> None:

@@ -11,8 +11,9 @@ import numpy as np
 
 from ..spec.tensor import Array, TensorSpec
 from .bridge import PYTHON_PREPARE, Memory
-from .calls import Call, Lender
+from .calls import Call
 from .graph import Graph
+from .lending import Lender
 from .plan import Plan, Step
 from .provider import DeviceKernel, Provider
 
@@ -105,8 +106,8 @@ class DeviceCall(Call):
             return {t.index: lend(m, out) for t, m in pairs if m and t.index in wanted}
 
         self.inputs, self.outputs = buffers(sources), buffers(targets)
-        self.uploads = views(sources, home.uploads, False)
-        self.downloads = views(targets, home.downloads, True)
+        self.uploads: dict[int, Array] = views(sources, home.uploads, False)
+        self.downloads: dict[int, Array] = views(targets, home.downloads, True)
         self.eval()
 
     def eval(self) -> None:
@@ -119,6 +120,5 @@ class DeviceCall(Call):
             home.memory.download(home.buffers[index][1], array)
 
     def forget(self) -> None:
-        self.uploads: dict[int, Array] = {}
-        self.downloads: dict[int, Array] = {}
+        self.uploads, self.downloads = {}, {}
         self.home.turn.clear()

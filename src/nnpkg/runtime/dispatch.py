@@ -12,9 +12,12 @@ from ..spec.errors import Error, KernelError, printable
 from ..spec.options import encode_options
 from .binding import Unfit
 from .bridge import ACTIONS, MODEL_OPTIONS, Bridge, NativeEntry, Observer, Refused, function_address
-from .calls import Call, FunctionCall, Lender, NnfwCall
+from .calls import Call
+from .function_call import FunctionCall
 from .kernel import Kernel
+from .lending import Lender
 from .loader import native_entry, resolve
+from .nnfw_call import NnfwCall
 from .plan import Plan, Step
 
 if TYPE_CHECKING:
@@ -128,7 +131,9 @@ class Dispatcher:
         inputs = [tensor.index if tensor else -1 for tensor in node.inputs]
         indices = step.members, inputs, [tensor.index for tensor in node.outputs]
         flags, label = (call.flags if call else 0) | own, printable(str(node))
-        handle = self.bridge.add_step(entry, label, node.subgraph, indices, options, node.version, flags)
+        handle = self.bridge.add_step(
+            entry, label, node.subgraph, indices, options, node.version, flags
+        )
         actions: list[Callable[[], None] | None] = [None] * ACTIONS
         if call:
             call.handle = handle

@@ -15,7 +15,6 @@ from .graph import Graph
 from .plan import POOLING
 from .provider import Provider
 
-
 _ENGINE_OPS = {
     "TFLite_Detection_PostProcess", "Mfcc", "AudioSpectrogram", "NumericVerify",
     "aeq.hadamard_rotation",

@@ -11,8 +11,8 @@ from ..spec.errors import InputError, KernelError
 from ..spec.model import Signature
 from ..spec.tensor import STRING, Array
 from .bridge import Loan, Memory, array_address
-from .calls import is_plain, store
 from .engine import explain
+from .lending import is_plain, store
 
 if TYPE_CHECKING:
     from .stage import Stage

@@ -22,14 +22,18 @@ class Interface(NamedTuple):
 
 
 def main_signature(model: Model) -> Signature:
-    inputs, outputs = (tuple((t.name, t.index) for t in side()) for side in (model.inputs, model.outputs))
+    inputs, outputs = (
+        tuple((t.name, t.index) for t in side()) for side in (model.inputs, model.outputs)
+    )
     return Signature(0, inputs, outputs)
 
 
 def interface_of(model: Model, signature: Signature) -> Interface:
     def specs(pairs: Sequence[tuple[str, int]]) -> tuple[TensorSpec, ...]:
         tensors = ((name, model.tensor(signature.subgraph, index)) for name, index in pairs)
-        return tuple(t if t.name == name else dataclasses.replace(t, name=name) for name, t in tensors)
+        return tuple(
+            t if t.name == name else dataclasses.replace(t, name=name) for name, t in tensors
+        )
 
     return Interface(specs(signature.inputs), specs(signature.outputs))
 
@@ -64,9 +68,13 @@ def in_order(given: Any, specs: Sequence[TensorSpec], noun: str, aliases: Mappin
             raise InputError(f"Missing {noun}s: {_listing(missing)}.")
         return [placed[at] for at in range(len(specs))]
     if not isinstance(given, list | tuple):
-        raise InputError(f"Give the {noun}s as a list or a dict, not as one {type(given).__name__}.")
+        raise InputError(
+            f"Give the {noun}s as a list or a dict, not as one {type(given).__name__}."
+        )
     if len(given) != len(specs):
-        raise InputError(f"Expected {counted(len(specs), noun)} ({_listing(specs)}), got {len(given)}.")
+        raise InputError(
+            f"Expected {counted(len(specs), noun)} ({_listing(specs)}), got {len(given)}."
+        )
     return given
 
 

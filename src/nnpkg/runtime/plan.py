@@ -115,16 +115,20 @@ class _Planner:
             if not exact:
                 names = sorted({kernel.id for kernel in usable})
                 self.problem(
-                    "op-ambiguous", node, f"it could mean {' or '.join(names)}",
+                    "op-ambiguous",
+                    node,
+                    f"it could mean {' or '.join(names)}",
                     f"Take one only, as in --op {names[0]}=FILE, or give the node that full name.",
-                )  # fmt: skip
+                )
             usable = exact or usable
         return usable[0] if usable else None
 
     def offer_shelf(self, shelf: Shelf) -> None:
         nodes = self.free_custom_nodes()
         kernels = shelf.kernels() if nodes or shelf.supplier != LIBRARY else ()
-        named = {op: [k for k in kernels if k._declaration.names(op)] for op in {n.op for n in nodes}}
+        named = {
+            op: [k for k in kernels if k._declaration.names(op)] for op in {n.op for n in nodes}
+        }
         for node in nodes:
             if not (kernel := self.choose(named[node.op], node, shelf.supplier)):
                 continue
@@ -144,7 +148,9 @@ class _Planner:
                 for members, node in matches(graph, kernel, taken):
                     if not any(_unfit(kernel, node, self.model)) and _holds(kernel, node):
                         indices = tuple(member.index for member in members)
-                        self.take(Step(node, indices, shelf.supplier, _origin(kernel, shelf), kernel))
+                        self.take(
+                            Step(node, indices, shelf.supplier, _origin(kernel, shelf), kernel)
+                        )
 
     def offer_provider(self, provider: Provider) -> None:
         from .engine_providers import EngineSide
@@ -162,7 +168,9 @@ class _Planner:
                     elif graph._has_effects(node):
                         raise KernelError(f"{node} has state or control flow; leave it out.")
                     elif (kernel := provider.kernel(node)) is not None:
-                        unfit = _unfit(kernel, node, self.model) if isinstance(kernel, Kernel) else ()
+                        unfit = (
+                            _unfit(kernel, node, self.model) if isinstance(kernel, Kernel) else ()
+                        )
                         for message in unfit:
                             raise KernelError(f"{node}: {message}.")
                         self.take(step._replace(kernel=kernel, reason="a static kernel"))
@@ -185,7 +193,9 @@ class _Planner:
                 group, provider = make_group(graph, members), owners[members[0].index]
                 node = fused_node(members, group.inputs, group.outputs)
                 indices = tuple(member.index for member in members)
-                self.take(Step(node, indices, provider.name, "a compiled group", None, provider, group))
+                self.take(
+                    Step(node, indices, provider.name, "a compiled group", None, provider, group)
+                )
 
         def order(step: Step) -> tuple[int, ...]:
             subgraph, last = step.node.subgraph, step.members[-1]
@@ -205,9 +215,11 @@ class _Planner:
         pooling = [s for s in self.plan.steps if s.node.op in POOLING and s.node.custom]
         if len({step.bridged for step in pooling}) > 1:
             self.problem(
-                "kernel-unfit", pooling[0].node, "XNNPACK numbers pooling indices in its own way",
+                "kernel-unfit",
+                pooling[0].node,
+                "XNNPACK numbers pooling indices in its own way",
                 f"Have {' and '.join(POOLING)} both run by it, or neither.",
-            )  # fmt: skip
+            )
         return self.plan
 
 

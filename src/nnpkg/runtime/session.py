@@ -76,7 +76,12 @@ class Session:
         self._path = os.path.abspath(path)
         self._ops, self._infos, self._trust = ops, Registry(), trust
         self._wanted = [providers] if isinstance(providers, str) else list(providers or ())
-        self._options = {"threads": threads, "fallback": fallback, "model": model, "build_type": build_type}
+        self._options = {
+            "threads": threads,
+            "fallback": fallback,
+            "model": model,
+            "build_type": build_type,
+        }
         self._threads = threads or package.config.threads or DEFAULT_THREADS
         self._positions = package.choose(model)
         self._wiring = package.manifest.wiring if model is None else None
@@ -84,7 +89,9 @@ class Session:
         self._main = main_signature(self._model)
         self._interface = package_interface(package, None if self._wiring else self._positions[0])
         self._signatures = {} if self._wiring else self._model.signatures
-        self._interfaces = {key: interface_of(self._model, s) for key, s in self._signatures.items()}
+        self._interfaces = {
+            key: interface_of(self._model, s) for key, s in self._signatures.items()
+        }
 
         self._lock, self._busy, self._closed = threading.RLock(), False, False
         self._providers: list[Provider | str] = list(self._wanted)
@@ -192,7 +199,12 @@ class Session:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the recipe, and no state: the copy opens the package for itself."""
-        options = {**self._options, "ops": self._ops, "trust": self._trust, "providers": self._wanted}
+        options = {
+            **self._options,
+            "ops": self._ops,
+            "trust": self._trust,
+            "providers": self._wanted,
+        }
         for kernel in self._infos:
             if kernel._style == "pointer":
                 raise KernelError(f"The C pointer for {kernel.id} cannot be pickled. Use ops.load.")
@@ -271,7 +283,9 @@ class Session:
             first = (found for found in self._signatures.values() if found.subgraph == 0)
             aliases = {name: positions[index] for found in first for name, index in found.inputs}
         self._prepare()
-        inputs = checked_inputs(in_order(given, interface.inputs, "input", aliases), interface.inputs)
+        inputs = checked_inputs(
+            in_order(given, interface.inputs, "input", aliases), interface.inputs
+        )
         if out is not None:
             out = list(in_order(out, interface.outputs, "output", {}))
         if self._wiring:

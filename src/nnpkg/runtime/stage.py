@@ -18,7 +18,9 @@ from .plan import Plan
 class Stage:
     """`spoiled` means that it must not run again, and has to be replaced."""
 
-    def __init__(self, plan: Plan, threads: int, observer: Observer | None, xnnpack: bool = True) -> None:
+    def __init__(
+        self, plan: Plan, threads: int, observer: Observer | None, xnnpack: bool = True
+    ) -> None:
         self.plan, self.spoiled = plan, False
         self.dispatcher = Dispatcher(plan, threads, observer)
         self.bridge = self.dispatcher.bridge

@@ -75,14 +75,19 @@ class Toolchain(NamedTuple):
             return zig
         covered = target.os == "linux" and target.arch in _ZIG_TARGETS
         raise refusal(
-            "no-compiler", str(target), "there is no C compiler for this target",
+            "no-compiler",
+            str(target),
+            "there is no C compiler for this target",
             ("Install gcc" if is_host else "Give a cross compiler with --cc")
-            + f", or run `{os.path.basename(sys.executable)} -m pip install ziglang`" * covered + ".",
-        )  # fmt: skip
+            + f", or run `{os.path.basename(sys.executable)} -m pip install ziglang`" * covered
+            + ".",
+        )
 
     def identity(self) -> str:
         """Changes when the compiler or linker does, and costs no process to find out."""
-        paths = [os.path.realpath(path) for path in (self.cc[0], _which("ld"), GUARD_SOURCE) if path]
+        paths = [
+            os.path.realpath(path) for path in (self.cc[0], _which("ld"), GUARD_SOURCE) if path
+        ]
         stamps = [(path, os.stat(path).st_size, os.stat(path).st_mtime_ns) for path in paths]
         return repr((self.cc, stamps, LINK_FLAGS, os.confstr("CS_GNU_LIBC_VERSION")))
 
@@ -95,9 +100,14 @@ class Toolchain(NamedTuple):
 
         try:
             done = subprocess.run(
-                command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True,
-                errors="replace", check=False,
-            )  # fmt: skip
+                command,
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                check=False,
+            )
         except OSError as error:
             raise refusal("no-compiler", command[0], error.strerror or "", "Install it.") from None
         if done.returncode:
@@ -123,17 +133,28 @@ class Toolchain(NamedTuple):
                 # __FILE__ and debug data would tie the bytes to this machine's folders.
                 folders = (os.getcwd(), get_include(), here)
                 command = [
-                    *self._driver(suffix != ".c"), "-c", "-fPIC", "-Wall", *_BUILD_FLAGS[build_type],
+                    *self._driver(suffix != ".c"),
+                    "-c",
+                    "-fPIC",
+                    "-Wall",
+                    *_BUILD_FLAGS[build_type],
                     *(f"-ffile-prefix-map={path}=." for path in folders),
                     *(["-fno-sanitize=undefined"] * self.is_zig),  # It needs zig's own runtime.
-                    f"-I{get_include()}", *flags, "-x", "c" if suffix == ".c" else "c++",
-                    os.path.abspath(source), "-o", objects[-1],
-                ]  # fmt: skip
+                    f"-I{get_include()}",
+                    *flags,
+                    "-x",
+                    "c" if suffix == ".c" else "c++",
+                    os.path.abspath(source),
+                    "-o",
+                    objects[-1],
+                ]
                 self._run(command, None, "compile-failed", source)
             if self.is_zig:
                 archiver = [self.cc[0], "ar"]
             else:
-                asked = self._run([*self.cc, "-print-prog-name=ar"], None, "link-failed", sources[0])
+                asked = self._run(
+                    [*self.cc, "-print-prog-name=ar"], None, "link-failed", sources[0]
+                )
                 archiver = [asked.strip()]
             self._run([*archiver, "rcsD", "out.a", *objects], folder, "link-failed", sources[0])
             with open(os.path.join(folder, "out.a"), "rb") as result:
@@ -151,10 +172,19 @@ class Toolchain(NamedTuple):
                 with open(os.path.join(folder, name), "wb") as file:
                     file.write(content)
             command = [
-                *self._driver(binary.is_cxx), *LINK_FLAGS, "-o", "out.so", "-Wl,--whole-archive", "kernel.a",
-                "-Wl,--no-whole-archive", *(cxx if binary.is_cxx else ()), *flags,
-                "-lm", "-lpthread", "-ldl",
-            ]  # fmt: skip
+                *self._driver(binary.is_cxx),
+                *LINK_FLAGS,
+                "-o",
+                "out.so",
+                "-Wl,--whole-archive",
+                "kernel.a",
+                "-Wl,--no-whole-archive",
+                *(cxx if binary.is_cxx else ()),
+                *flags,
+                "-lm",
+                "-lpthread",
+                "-ldl",
+            ]
             self._run(command, folder, "link-failed", place)
             with open(os.path.join(folder, "out.so"), "rb") as result:
                 return result.read()

@@ -15,7 +15,7 @@ def check_trust_argument(trust: object) -> None:
     # A string such as "false" must not count as permission.
     if not isinstance(trust, bool) and not (isinstance(trust, str) and trust.startswith("sha256:")):
         raise TrustError(
-            f'trust is {trust!r}. Give True, False, or the "sha256:..." that `nnpkg inspect` prints.'
+            f"trust is {trust!r}. Give True, False, or the digest that `nnpkg inspect` prints."
         )
 
 

@@ -40,9 +40,11 @@ class Declaration(NamedTuple):
     def versions(self) -> str:
         if self.min_version == self.max_version:
             return str(self.min_version)
-        return f"{self.min_version} to {self.max_version}" if self.max_version else (
-            f"{self.min_version} and up" if self.min_version > 1 else "any"
-        )  # fmt: skip
+        return (
+            f"{self.min_version} to {self.max_version}"
+            if self.max_version
+            else (f"{self.min_version} and up" if self.min_version > 1 else "any")
+        )
 
     def has_version(self, version: int) -> bool:
         return self.min_version <= max(version, 1) <= (self.max_version or max(version, 1))
@@ -60,7 +62,9 @@ class Declaration(NamedTuple):
 
     def problems(self, node: Node) -> list[str]:
         if self.level > LEVEL:
-            return [f"its kernel needs level {self.level} of nnpkg_kernel.h, this nnpkg has {LEVEL}"]
+            return [
+                f"its kernel needs level {self.level} of nnpkg_kernel.h, this nnpkg has {LEVEL}"
+            ]
         return list(self.schema.problems(node)) if self.schema else []
 
     def checked(self) -> Declaration:
@@ -100,7 +104,9 @@ def declarations_in(data: bytes) -> list[Declaration]:
 
 def version_range(version: int | tuple[int, int | None] | None) -> tuple[int, int]:
     """Raises ValueError."""
-    bounds = (1, None) if version is None else (version,) * 2 if isinstance(version, int) else version
+    bounds = (
+        (1, None) if version is None else (version,) * 2 if isinstance(version, int) else version
+    )
     if not isinstance(bounds, tuple | list) or [type(n or 0) for n in bounds] != [int, int]:
         raise ValueError(f"version is {version!r}; give a number, or (lowest, highest)")
     return bounds[0], bounds[1] or 0

@@ -75,7 +75,9 @@ def _members(data: bytes, place: str) -> Iterator[tuple[str, bytes]]:
             name, body = body[: int(name[3:])].rstrip(b"\0"), body[int(name[3:]) :]
         elif name[1:].isdigit() and name[:1] == b"/":
             name = long_names[int(name[1:]) :][:255].partition(b"\n")[0]
-        if name not in (b"/", b"//", b"/SYM64/") and not name.startswith((b"__.SYMDEF", b"__.LIBDEP")):
+        if name not in (b"/", b"//", b"/SYM64/") and not name.startswith(
+            (b"__.SYMDEF", b"__.LIBDEP")
+        ):
             yield name.rstrip(b"/").decode(errors="replace"), body
     raise refusal("too-large", place, f"it has more than {MAX_MEMBERS:,} members", "Link a .so.")
 
@@ -109,7 +111,7 @@ def _read_symbols(binary: Binary, data: bytes, elf: Any, table: Any) -> dict[int
 
 
 def _read_object(binary: Binary, member: str, data: bytes, place: str) -> None:
-    elf = ELFFile(io.BytesIO(data))
+    elf: Any = ELFFile(io.BytesIO(data))
     if elf["e_type"] != ("ET_DYN" if binary.shared else "ET_REL") or not elf.little_endian:
         kind = "shared library" if binary.shared else "object file"
         message = f"{member or 'it'} is not a little-endian {kind}"
@@ -124,7 +126,9 @@ def _read_object(binary: Binary, member: str, data: bytes, place: str) -> None:
     outside, nearby = dict[int, str](), set[int]()
     for section in sections:
         kind, start, size = section["sh_type"], section["sh_offset"], section["sh_size"]
-        if kind != "SHT_NOBITS" and (start + size > len(data) or (scanned := scanned + size) > len(data)):
+        if kind != "SHT_NOBITS" and (
+            start + size > len(data) or (scanned := scanned + size) > len(data)
+        ):
             raise ValueError("a section runs past the end of the file")
         if kind == ("SHT_DYNSYM" if binary.shared else "SHT_SYMTAB"):
             outside = _read_symbols(binary, data, elf, section)

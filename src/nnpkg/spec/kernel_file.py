@@ -98,9 +98,11 @@ class KernelFile:
 
     def missing_python_op(self, name: str | None) -> PackageError:
         return refusal(
-            "entry-missing", self.place, f"it registers no op {name or ''}".rstrip(),
+            "entry-missing",
+            self.place,
+            f"it registers no op {name or ''}".rstrip(),
             f'Write `ops = nnpkg.Registry()`, and `@ops.op("{name or "Name"}")` on a function.',
-        )  # fmt: skip
+        )
 
     def missing_entry(self, entry: str) -> PackageError:
         pattern = rf"_Z\w*?\d+({re.escape(entry) or '[A-Za-z_][A-Za-z_0-9]*Eval'})[A-Zv]"

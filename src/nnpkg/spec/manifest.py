@@ -67,9 +67,12 @@ class Manifest(NamedTuple):
     def dumps(self) -> bytes:
         minor = 3 if self.wiring else 1 if self.configs else 0
         document: dict[str, Any] = {
-            "major-version": "1", "minor-version": str(minor), "patch-version": "0",
-            "models": self.models, "model-types": self.model_types,
-        }  # fmt: skip
+            "major-version": "1",
+            "minor-version": str(minor),
+            "patch-version": "0",
+            "models": self.models,
+            "model-types": self.model_types,
+        }
         if self.configs:
             document["configs"] = self.configs
         if self.wiring:
@@ -101,7 +104,9 @@ def _load(raw: bytes, place: str) -> dict[str, Any]:
             message = f"it nests deeper than {MAX_DEPTH} levels"
             raise refusal("manifest-syntax", place, message, "Flatten it.")
     try:
-        document, _ = json.JSONDecoder(strict=False).raw_decode(text, len(text) - len(text.lstrip()))
+        document, _ = json.JSONDecoder(strict=False).raw_decode(
+            text, len(text) - len(text.lstrip())
+        )
     except json.JSONDecodeError as error:
         seen, remedy = text[error.pos : error.pos + 1], "Correct the JSON."
         if "escape" in error.msg:
@@ -110,9 +115,11 @@ def _load(raw: bytes, place: str) -> dict[str, Any]:
             remedy = 'Use straight double quotes (").'
         found = f"found {seen!a}" if seen else "found the end of the file"
         raise refusal(
-            "manifest-syntax", f"{place}:{error.lineno}:{error.colno}",
-            f"{error.msg[0].lower()}{error.msg[1:]}, {found}", remedy,
-        ) from None  # fmt: skip
+            "manifest-syntax",
+            f"{place}:{error.lineno}:{error.colno}",
+            f"{error.msg[0].lower()}{error.msg[1:]}, {found}",
+            remedy,
+        ) from None
     except ValueError:
         raise refusal("manifest-syntax", place, "a number is too long", "Shorten it.") from None
     if not isinstance(document, dict):

@@ -57,9 +57,11 @@ class Signature(NamedTuple):
 
 def damaged(place: str, why: object) -> PackageError:
     return refusal(
-        "model-malformed", place, f"the model is truncated or damaged: {why}",
+        "model-malformed",
+        place,
+        f"the model is truncated or damaged: {why}",
         "Copy or export it again.",
-    )  # fmt: skip
+    )
 
 
 def _outside_or_inline(inline: Vectors, owners: Tables, offset_slot: int) -> Vectors:
@@ -194,9 +196,14 @@ class Model:
             value = decode(memoryview(self.blob.data)[start : start + size], code, shape)
         signature = tuple(self.shape_signatures.row(row))
         return TensorSpec(
-            shape, numpy_dtype(code), quantization, name=self.tensor_names.text(row), index=index,
-            shape_signature=signature if len(signature) == len(shape) else None, value=value,
-        )  # fmt: skip
+            shape,
+            numpy_dtype(code),
+            quantization,
+            name=self.tensor_names.text(row),
+            index=index,
+            shape_signature=signature if len(signature) == len(shape) else None,
+            value=value,
+        )
 
     def inputs(self, subgraph: int = 0) -> tuple[TensorSpec, ...]:
         return tuple(self.tensor(subgraph, index) for index in self.graph_inputs.row(subgraph))

@@ -74,12 +74,15 @@ class _Checker:
     def indices(self) -> None:
         model, report = self.model, self.report
 
-        def tensor_list(lists: Ragged, graphs: Array, low: int, owner: Callable[[int], str]) -> None:
+        def tensor_list(
+            lists: Ragged, graphs: Array, low: int, owner: Callable[[int], str]
+        ) -> None:
             rows, values = lists.rows, lists.values
             report(
-                (values < low) | (values >= self.graph_sizes[graphs[rows]]), "model-index",
+                (values < low) | (values >= self.graph_sizes[graphs[rows]]),
+                "model-index",
                 lambda at: f"{owner(rows[at])} names tensor {values[at]}, which does not exist",
-            )  # fmt: skip
+            )
 
         tensor_list(model.node_inputs, model.node_graphs, -1, self.node)
         tensor_list(model.node_outputs, model.node_graphs, 0, self.node)
@@ -88,13 +91,15 @@ class _Checker:
         tensor_list(model.graph_inputs, graphs, 0, "the input list of subgraph {}".format)
         tensor_list(model.graph_outputs, graphs, 0, "the output list of subgraph {}".format)
         report(
-            model.node_codes >= len(model.codes), "model-index",
+            model.node_codes >= len(model.codes),
+            "model-index",
             lambda row: f"{self.node(row)} has an operator code that does not exist",
-        )  # fmt: skip
+        )
         report(
-            model.tensor_buffers >= max(len(model.buffers.starts), 1), "model-index",
+            model.tensor_buffers >= max(len(model.buffers.starts), 1),
+            "model-index",
             lambda row: f"{self.tensor(row)} names a buffer that does not exist",
-        )  # fmt: skip
+        )
         for key, (graph, inputs, outputs) in model.signatures.items():
             if graph >= model.num_subgraphs or not (
                 {index for _, index in inputs} == set(model.graph_inputs.row(graph))
@@ -107,18 +112,23 @@ class _Checker:
         model, report = self.model, self.report
         newer = "It needs a newer engine; export it with an older converter."
         report(
-            (model.types < 0) | (model.types >= len(TYPES)), "model-type",
-            lambda row: f"{self.tensor(row)} has the unknown type {model.types[row]}", newer,
-        )  # fmt: skip
+            (model.types < 0) | (model.types >= len(TYPES)),
+            "model-type",
+            lambda row: f"{self.tensor(row)} has the unknown type {model.types[row]}",
+            newer,
+        )
         report(
-            (model.codes < 0) | (model.codes > LAST_CODE), "model-op",
-            lambda row: f"it uses the unknown op {builtin_name(model.codes[row])}", newer,
-        )  # fmt: skip
+            (model.codes < 0) | (model.codes > LAST_CODE),
+            "model-op",
+            lambda row: f"it uses the unknown op {builtin_name(model.codes[row])}",
+            newer,
+        )
         names = model.code_names.lengths
         report(
-            (model.codes == CUSTOM) & ((names == 0) | (names > 1024)), "model-op",
+            (model.codes == CUSTOM) & ((names == 0) | (names > 1024)),
+            "model-op",
             lambda row: f"custom operator code {row} needs a name of 1 to 1024 bytes",
-        )  # fmt: skip
+        )
 
     def tensors(self) -> Array:
         """Returns which tensors have a value before any node runs."""
@@ -132,16 +142,19 @@ class _Checker:
         impossible = (ranks > MAX_RANK) | ~(counts < 2.0**40)
         impossible[shapes.rows[shapes.values < 0]] = True
         report(
-            impossible, "model-shape",
+            impossible,
+            "model-shape",
             lambda row: f"{self.tensor(row)} has the impossible shape {shapes.row(row)[:8]}",
-        )  # fmt: skip
+        )
         sizes = np.append(0, model.buffers.lengths[1:])[model.tensor_buffers]
         needed = np.where(model.types == STRING, 4 * (counts + 2), needed)
         report(
-            (sizes > 0) & (sizes < needed) & ~model.sparse & ~impossible, "model-buffer",
-            lambda row: f"{self.tensor(row)} needs {needed[row]:.0f} bytes, "
-            f"and its buffer has {sizes[row]}",
-        )  # fmt: skip
+            (sizes > 0) & (sizes < needed) & ~model.sparse & ~impossible,
+            "model-buffer",
+            lambda row: (
+                f"{self.tensor(row)} needs {needed[row]:.0f} bytes, and its buffer has {sizes[row]}"
+            ),
+        )
         scales, axes = model.scales.lengths, model.quantized_axes
         per_axis = (scales > 1) & (ranks > 1)
         has_axis = (axes >= 0) & (axes < ranks)
@@ -152,18 +165,22 @@ class _Checker:
             | ((scales > 1) & (ranks <= 1) & (scales != counts))
             | ((scales > 0) & (zeros != scales) & (zeros != 1)),
             "model-quantization",
-            lambda row: f"{self.tensor(row)} has {scales[row]} scales and {zeros[row]} zero points "
-            f"for axis {axes[row]} of the shape {shapes.row(row)[:8]}",
+            lambda row: (
+                f"{self.tensor(row)} has {scales[row]} scales and {zeros[row]} zero points "
+                f"for axis {axes[row]} of the shape {shapes.row(row)[:8]}"
+            ),
         )
         report(
-            (sizes > 0) & model.variables, "model-buffer",
+            (sizes > 0) & model.variables,
+            "model-buffer",
             lambda row: f"{self.tensor(row)} is both a variable and a constant",
-        )  # fmt: skip
+        )
         report(
-            model.tensor_tables.scalar(10, "<u4") != 0, "model-buffer",
+            model.tensor_tables.scalar(10, "<u4") != 0,
+            "model-buffer",
             lambda row: f"{self.tensor(row)} keeps its data in another file",
             "Export the model with its weights inside.",
-        )  # fmt: skip
+        )
         self.constant = sizes > 0
         given: Array = self.constant | model.variables | (counts == 0)
         return given
@@ -178,16 +195,23 @@ class _Checker:
         fed = np.zeros(len(given), bool)
         fed[self._rows(model.graph_inputs, graphs)] = True
         report(
-            fed & self.constant, "model-order",
+            fed & self.constant,
+            "model-order",
             lambda row: f"{self.tensor(row)} is both an input and a constant",
-        )  # fmt: skip
-        written, writers = self._rows(model.node_outputs, model.node_graphs), model.node_outputs.rows
+        )
+        written, writers = (
+            self._rows(model.node_outputs, model.node_graphs),
+            model.node_outputs.rows,
+        )
         twice = np.bincount(written, minlength=len(given)) + (fed | self.constant) > 1
         report(
-            twice[written] & ~model.variables[written], "model-order",
-            lambda at: f"{self.node(writers[at])} writes {self.tensor(written[at])}, "
-            "which has a value from elsewhere",
-        )  # fmt: skip
+            twice[written] & ~model.variables[written],
+            "model-order",
+            lambda at: (
+                f"{self.node(writers[at])} writes {self.tensor(written[at])}, "
+                "which has a value from elsewhere"
+            ),
+        )
         never = len(model.node_codes)
         ready = np.where(given | fed, -1, never)
         ready[written] = np.where(model.variables[written], -1, writers)
@@ -195,15 +219,19 @@ class _Checker:
         read = self._rows(model.node_inputs, model.node_graphs)[present]
         readers = model.node_inputs.rows[present]
         report(
-            ready[read] >= readers, "model-order",
-            lambda at: f"{self.node(readers[at])} reads {self.tensor(read[at])}, which "
-            + ("nothing writes" if ready[read[at]] == never else "is written only later"),
-        )  # fmt: skip
+            ready[read] >= readers,
+            "model-order",
+            lambda at: (
+                f"{self.node(readers[at])} reads {self.tensor(read[at])}, which "
+                + ("nothing writes" if ready[read[at]] == never else "is written only later")
+            ),
+        )
         results = self._rows(model.graph_outputs, graphs)
         report(
-            ready[results] == never, "model-order",
+            ready[results] == never,
+            "model-order",
             lambda at: f"nothing writes the output {self.tensor(results[at])}",
-        )  # fmt: skip
+        )
 
     def operands(self) -> None:
         model, report = self.model, self.report
@@ -211,9 +239,10 @@ class _Checker:
         rows = inputs.rows
         slots = np.arange(len(rows)) - inputs.bounds[rows]
         report(
-            (inputs.values < 0) & (slots < _FIRST_OPTIONAL[codes[rows]]), "model-operand",
+            (inputs.values < 0) & (slots < _FIRST_OPTIONAL[codes[rows]]),
+            "model-operand",
             lambda at: f"{self.node(rows[at])} omits input {slots[at]}, which it needs",
-        )  # fmt: skip
+        )
         for lists, exempt, noun in (
             (inputs, _NO_INPUTS, "inputs"),
             (model.node_outputs, _NO_OUTPUTS, "outputs"),
@@ -221,9 +250,10 @@ class _Checker:
             if not (empty := lists.lengths == 0).any():
                 continue
             report(
-                empty & ~np.isin(codes, exempt), "model-operand",
+                empty & ~np.isin(codes, exempt),
+                "model-operand",
                 lambda row: f"{self.node(row)} has no {noun}",  # noqa: B023
-            )  # fmt: skip
+            )
 
     def _option(self, rows: Array, tag: int, slot: int, absent: int) -> Array:
         model = self.model
@@ -243,9 +273,10 @@ class _Checker:
             for slot in slots:
                 bad[rows] |= tables.scalar(slot, "<i4") <= 0
         self.report(
-            bad, "model-options",
+            bad,
+            "model-options",
             lambda row: f"{self.node(row)} has a stride, size or count that is not positive",
-        )  # fmt: skip
+        )
         if model.custom_options.lengths.sum() > len(model.blob.data) + (64 << 20):
             raise Malformed("its nodes share more option bytes than any real model's")
         for row in np.flatnonzero((codes == CUSTOM) & (model.custom_options.lengths > 0)).tolist():
@@ -265,9 +296,10 @@ class _Checker:
             for slot in slots:
                 targets = self._option(rows, tag, slot, -1)
                 self.report(
-                    (targets < 0) | (targets >= model.num_subgraphs), "model-index",
+                    (targets < 0) | (targets >= model.num_subgraphs),
+                    "model-index",
                     lambda at: f"{self.node(rows[at])} calls a subgraph that does not exist",  # noqa: B023
-                )  # fmt: skip
+                )
                 for caller, target in zip(model.node_graphs[rows].tolist(), targets.tolist()):
                     callees.setdefault(caller, set()).add(target)
         if callees:

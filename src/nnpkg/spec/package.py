@@ -85,9 +85,11 @@ def read_model(blob: Blob, place: str) -> Model:
     if identifier not in (b"TFL3", b"CIR0"):
         pointer = blob.data[:15] == b"version https:/"
         raise refusal(
-            "model-format", place, "it is not a TFLite or circle model",
+            "model-format",
+            place,
+            "it is not a TFLite or circle model",
             "It is a Git LFS pointer: run `git lfs pull`." if pointer else "Check the file.",
-        )  # fmt: skip
+        )
     model = Model(blob, place)
     if identifier == b"CIR0":
         from .circle import from_circle
@@ -123,7 +125,9 @@ def _read_contents(package: Package, source: Source) -> None:
     for name in (f"metadata/{config}" for config in manifest.configs[:1]):
         if not source.exists(name):
             message, remedy = "the config file is missing", "Add it, or remove it from `configs`."
-            findings.append(Finding("config-missing", source.place(name), message, remedy, "warning"))
+            findings.append(
+                Finding("config-missing", source.place(name), message, remedy, "warning")
+            )
             continue
         with collecting(findings):
             package.config = parse_config(source.read(name).data, source.place(name), findings)
@@ -176,9 +180,11 @@ def read_package(path: StrPath) -> Package:
         return package
     if not source.exists(manifest_file.PATH):
         raise refusal(
-            "manifest-missing", path, f"it has no {manifest_file.PATH}, so it is not a package",
+            "manifest-missing",
+            path,
+            f"it has no {manifest_file.PATH}, so it is not a package",
             "Make one with `nnpkg pack MODEL -o OUT`.",
-        )  # fmt: skip
+        )
     findings: list[Finding] = []
     raw = source.read(manifest_file.PATH).data
     manifest = parse_manifest(raw, source.place(manifest_file.PATH), findings)

@@ -35,7 +35,9 @@ def declarations_in_python(source: bytes, place: str) -> list[Declaration]:
             registries.update(names)
 
     def literal(node: ast.expr) -> Any:
-        return ast.literal_eval(constants.get(node.id, node) if isinstance(node, ast.Name) else node)
+        return ast.literal_eval(
+            constants.get(node.id, node) if isinstance(node, ast.Name) else node
+        )
 
     found = []
     for call in ast.walk(tree):

@@ -40,7 +40,9 @@ def _check_operands(
     noun: str, verb: str, wanted: Sequence[_Operand], given: Sequence[TensorSpec | None]
 ) -> Iterator[str]:
     repeats = bool(wanted) and wanted[-1].repeated
-    least = max((at + 1 for at, o in enumerate(wanted) if not (o.optional or o.repeated)), default=0)
+    least = max(
+        (at + 1 for at, o in enumerate(wanted) if not (o.optional or o.repeated)), default=0
+    )
     if len(given) < least or (len(given) > len(wanted) and not repeats):
         span = str(least) if least == len(wanted) else f"{least} to {len(wanted)}"
         span = f"at least {least}" if repeats else span

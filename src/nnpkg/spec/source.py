@@ -64,9 +64,11 @@ class Directory:
         path = os.path.realpath(os.path.join(self._root, name))
         if not (path + "/").startswith(os.path.join(self._root, "")):
             raise refusal(
-                "path-escape", self.place(name), "it is a link that leaves the package",
+                "path-escape",
+                self.place(name),
+                "it is a link that leaves the package",
                 "Copy the file into the package.",
-            )  # fmt: skip
+            )
         return path
 
     def exists(self, name: str) -> bool:
@@ -76,7 +78,7 @@ class Directory:
         return read_file(self._resolve(name), self.place(name))
 
     def names(self, folder: str = "") -> list[str]:
-        found, pending, seen = [], [folder], 0
+        found, pending, seen = list[str](), [folder], 0
         while pending:
             prefix = pending.pop()
             if not os.path.isdir(path := self._resolve(prefix)):

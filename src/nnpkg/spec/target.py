@@ -44,10 +44,12 @@ class Target(NamedTuple):
             arch, system = text.lower(), "linux"
         if arch not in _ARCHES or system not in _SYSTEMS:
             raise refusal(
-                "target-unknown", "--target", f"'{text}' is not a target",
+                "target-unknown",
+                "--target",
+                f"'{text}' is not a target",
                 f"Give ARCH-OS, with ARCH one of {', '.join(_ALIASES)} "
                 f"and OS one of {', '.join(_SYSTEMS)}.",
-            )  # fmt: skip
+            )
         return cls(_ARCHES[arch], system)
 
 

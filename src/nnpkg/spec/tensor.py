@@ -36,7 +36,8 @@ def numpy_dtype(code: int) -> np.dtype[Any]:
         return np.dtype(name)
     import ml_dtypes
 
-    return np.dtype(getattr(ml_dtypes, name))
+    extension: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return extension
 
 
 @cache
@@ -151,7 +152,9 @@ def conform(value: Any, dtype: np.dtype[Any]) -> Array:
         if array.dtype == dtype:
             return array
         plain = type(value) in (list, tuple, float, int, bool, complex)
-        narrows = array.dtype.kind in {"i": "fc", "u": "fc", "b": "fciu", "c": ""}.get(dtype.kind, "c")
+        narrows = array.dtype.kind in {"i": "fc", "u": "fc", "b": "fciu", "c": ""}.get(
+            dtype.kind, "c"
+        )
         if array.dtype.newbyteorder("=") == dtype or (
             plain and array.dtype.kind in "biufc" and not (narrows and array.size)
         ):

@@ -27,7 +27,9 @@ def _fits(source: TensorSpec, sink: TensorSpec) -> bool:
         source.dtype == sink.dtype
         and source.quantization == sink.quantization
         and len(source.shape) == len(sink.shape)
-        and all(a == b or -1 in (a, b) for a, b in zip(source.shape_signature, sink.shape_signature))
+        and all(
+            a == b or -1 in (a, b) for a, b in zip(source.shape_signature, sink.shape_signature)
+        )
     )
 
 
@@ -44,9 +46,10 @@ def check_wiring(wiring: Wiring, models: Sequence[Model], place: str) -> list[Fi
             if port.position < len(indices):
                 return model.tensor(0, indices[port.position])
         report(
-            "wiring-port", f"there is no {side} {port}",
+            "wiring-port",
+            f"there is no {side} {port}",
             f"Give the model's position in `models`, subgraph 0, and a position among its {side}s.",
-        )  # fmt: skip
+        )
         return None
 
     for port in wiring.inputs:
@@ -58,9 +61,10 @@ def check_wiring(wiring: Wiring, models: Sequence[Model], place: str) -> list[Fi
         if source and sink and not _fits(source, sink):
             how = " with another quantization" * (source.quantization != sink.quantization)
             report(
-                "wiring-mismatch", f"output {start} is {source}, but input {end} is {sink}{how}",
+                "wiring-mismatch",
+                f"output {start} is {source}, but input {end} is {sink}{how}",
                 "Connect tensors of one dtype, shape and quantization.",
-            )  # fmt: skip
+            )
     if not wiring.outputs:
         report("wiring-port", "pkg-outputs is empty", "List the package's outputs.")
     try:
@@ -74,9 +78,10 @@ def check_wiring(wiring: Wiring, models: Sequence[Model], place: str) -> list[Fi
         for position, spec in enumerate(models[at].inputs() if at < len(models) else ()):
             if (times := fed[Port(at, 0, position)]) != 1:
                 report(
-                    "wiring-input", f"input {at}:0:{position} '{spec.name}' is fed {times} times",
+                    "wiring-input",
+                    f"input {at}:0:{position} '{spec.name}' is fed {times} times",
                     "List it once, in pkg-inputs or as the `to` of an edge.",
-                )  # fmt: skip
+                )
     return findings[:100]
 
 
@@ -98,10 +103,11 @@ def complete_wiring(
             continue
         if len(named) > 1:
             raise refusal(
-                "wiring-ambiguous", models[sink.model].place,
+                "wiring-ambiguous",
+                models[sink.model].place,
                 f"its input '{spec.name}' could come from {' or '.join(map(str, named))}",
                 f"Give the edges, as in --connect {named[0]}={sink}.",
-            )  # fmt: skip
+            )
         edges += [(source, sink) for source in named]
     if not (edges or inputs or outputs):
         return None

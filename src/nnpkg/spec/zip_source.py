@@ -47,15 +47,19 @@ class Zip:
             raise refusal("too-large", path, f"it lists more than {MAX_FILES:,} files", _AGAIN)
         if expanded > ALLOWANCE + MAX_RATIO * size or sum(i.compress_size for i in infos) > size:
             raise refusal(
-                "zip-bomb", path, f"its {size:,} bytes claim to expand to {expanded:,}",
+                "zip-bomb",
+                path,
+                f"its {size:,} bytes claim to expand to {expanded:,}",
                 "If that is real, unzip it and use the directory.",
-            )  # fmt: skip
+            )
         entries: dict[str, zipfile.ZipInfo] = {}
         for info in infos:
             given = info.orig_filename.replace("\\", "/")
             name = posixpath.normpath(given)
             if re.search(r"^/|^[A-Za-z]:/|(^|/)\.\.(/|$)|\0", given):
-                raise refusal("path-escape", path, f"the entry '{given}' leaves the package", _AGAIN)
+                raise refusal(
+                    "path-escape", path, f"the entry '{given}' leaves the package", _AGAIN
+                )
             if stat.S_ISLNK(info.external_attr >> 16):
                 raise refusal("path-escape", path, f"the entry '{given}' is a link", _AGAIN)
             if given.endswith("/") or is_litter(name):
@@ -63,7 +67,9 @@ class Zip:
             if name in entries:
                 raise refusal("zip-duplicate", path, f"it has two entries '{name}'", _AGAIN)
             entries[name] = info
-        wrappers = [n[: -len(manifest.PATH)] for n in entries if n.partition("/")[2] == manifest.PATH]
+        wrappers = [
+            n[: -len(manifest.PATH)] for n in entries if n.partition("/")[2] == manifest.PATH
+        ]
         self._top = wrappers[0] if len(wrappers) == 1 and manifest.PATH not in entries else ""
         self._entries = {
             name[len(self._top) :]: info

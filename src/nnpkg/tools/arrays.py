@@ -45,15 +45,25 @@ def read_h5(path: Any, specs: Sequence[TensorSpec], place: str) -> list[Array]:
     try:
         with h5py.File(path, "r") as file:
             if len(group := file["value"]) != len(specs):
-                raise ValueError(f"it has {counted(len(group), 'dataset')} for {len(specs)} tensors")
+                raise ValueError(
+                    f"it has {counted(len(group), 'dataset')} for {len(specs)} tensors"
+                )
             for at, spec in enumerate(specs):
                 data = group[str(at)]
                 if data.file != file or data.external or data.is_virtual:
                     raise ValueError(f"/value/{at} keeps its data in another file")
                 array = np.asarray(data[()], object if spec.dtype.kind == "O" else None)
-                stored_as = np.uint8 if spec.dtype == bool else None if spec.dtype.isbuiltin == 1 else np.float32
+                stored_as = (
+                    np.uint8
+                    if spec.dtype == bool
+                    else None
+                    if spec.dtype.isbuiltin == 1
+                    else np.float32
+                )
                 array = array.astype(array.dtype.newbyteorder("="), copy=False)
-                arrays.append(array.astype(spec.dtype) if stored_as and array.dtype == stored_as else array)
+                arrays.append(
+                    array.astype(spec.dtype) if stored_as and array.dtype == stored_as else array
+                )
     except (OSError, KeyError, ValueError, TypeError, AttributeError, MemoryError) as error:
         raise InputError(f"{place}: {error}. It needs the datasets /value/0, /value/1...") from None
     return arrays
@@ -97,7 +107,9 @@ def _read_image(path: str, spec: TensorSpec, span: tuple[float, float] | None, t
     except ImportError:
         raise ValueError("reading an image needs pillow: run `pip install pillow`") from None
     if len(spec.shape) < 3 or math.prod(spec.shape[:-3]) != 1 or spec.shape[-1] not in (1, 3, 4):
-        raise ValueError(f"an image fits [1, height, width, 1, 3 or 4], and '{spec.name}' is {spec}")
+        raise ValueError(
+            f"an image fits [1, height, width, 1, 3 or 4], and '{spec.name}' is {spec}"
+        )
     with Image.open(path) as opened:
         image = ImageOps.exif_transpose(opened)
     if image.mode.startswith("I;16"):  # Converting would clip it.
@@ -117,7 +129,10 @@ def _read_image(path: str, spec: TensorSpec, span: tuple[float, float] | None, t
     if whole:
         values = np.clip(np.rint(values), np.iinfo(spec.dtype).min, np.iinfo(spec.dtype).max)
     fourth = ", with a fourth channel of zeros" * (channels == 4)
-    tell(f"{path}: resized to {width}x{height}, values from {low:g} to {high:g}{fourth} (--image-range)")
+    tell(
+        f"{path}: resized to {width}x{height}, values from {low:g} to {high:g}{fourth}"
+        " (see --image-range)"
+    )
     values = np.pad(values, ((0, 0), (0, 0), (0, channels == 4)))
     return values.astype(spec.dtype).reshape(*spec.shape[:-3], height, width, channels)
 
@@ -135,7 +150,10 @@ def _read_one(path: str, spec: TensorSpec, span: tuple[float, float] | None, tel
 
 
 def read_inputs(
-    arguments: Sequence[str], specs: Sequence[TensorSpec], span: tuple[float, float] | None, tell: Tell
+    arguments: Sequence[str],
+    specs: Sequence[TensorSpec],
+    span: tuple[float, float] | None,
+    tell: Tell,
 ) -> list[Array]:
     """Each argument is `[NAME=]FILE`. Files without a name fill the other inputs in order."""
     names, found = [spec.name for spec in specs], dict[int, Array]()
@@ -158,10 +176,11 @@ def read_inputs(
                     raise ValueError("an .h5 file holds all the inputs, so give it alone")
                 return read_h5(path, specs, path)
             if not path.lower().endswith(".npz"):
-                found[at] = _read_one(path, specs[at := slot(name)], span, tell)
+                at = slot(name)
+                found[at] = _read_one(path, specs[at], span, tell)
                 continue
             with np.load(path, allow_pickle=False) as archive:
-                keys = [name] if name in archive.files else archive.files
+                keys = [name] if name and name in archive.files else archive.files
                 if name and len(keys) != 1:
                     raise ValueError(f"it has no array '{name}', only {', '.join(keys)}")
                 for key in keys:

@@ -37,8 +37,14 @@ def _peak_memory() -> float:
 def _profile(session: Session, run: Callable[[], object], count: int) -> tuple[Any, list[Any]]:
     def event(name: str, start: int, end: int) -> dict[str, Any]:
         origin = int(spans[0, 0])
-        return {"name": name, "ph": "X", "pid": 1, "tid": 1, "ts": (start - origin) / 1e3,
-                "dur": (end - start) / 1e3}  # fmt: skip
+        return {
+            "name": name,
+            "ph": "X",
+            "pid": 1,
+            "tid": 1,
+            "ts": (start - origin) / 1e3,
+            "dur": (end - start) / 1e3,
+        }
 
     for stage in session._stages:
         stage.bridge.observe(Observer(timed=True))
@@ -51,7 +57,9 @@ def _profile(session: Session, run: Callable[[], object], count: int) -> tuple[A
         stage.bridge.observe(Observer())
         spent = np.bincount(events[:, 0], events[:, 2] - events[:, 1], len(steps))
         trace += [event(str(steps[at].node), start, end) for at, start, end in events.tolist()]
-        rows += [{"node": str(s.node), "supplier": s.supplier, "ns": t} for s, t in zip(steps, spent)]
+        rows += [
+            {"node": str(s.node), "supplier": s.supplier, "ns": t} for s, t in zip(steps, spent)
+        ]
     rest = total - sum(row["ns"] for row in rows)
     rows.append({"node": "all else", "supplier": "engine", "ns": rest})
     for row in rows:
@@ -82,11 +90,16 @@ def bench(
             run()
         times = np.diff(time_runs(run, runs)).ravel() / 1e6
         figures: dict[str, Any] = {
-            "threads": session._threads, "runs": len(times), "load_ms": load * 1e3,
-            "first_run_ms": first, "median_ms": float(np.median(times)),
-            "p90_ms": float(np.percentile(times, 90)), "p99_ms": float(np.percentile(times, 99)),
-            "max_ms": float(times.max()), "peak_memory_mib": _peak_memory(),
-        }  # fmt: skip
+            "threads": session._threads,
+            "runs": len(times),
+            "load_ms": load * 1e3,
+            "first_run_ms": first,
+            "median_ms": float(np.median(times)),
+            "p90_ms": float(np.percentile(times, 90)),
+            "p99_ms": float(np.percentile(times, 99)),
+            "max_ms": float(times.max()),
+            "peak_memory_mib": _peak_memory(),
+        }
         trace: list[Any] = []
         if profile:
             figures["profile"], trace = _profile(session, run, min(len(times), _PROFILED_RUNS))
@@ -94,10 +107,15 @@ def bench(
 
 
 def render(figures: dict[str, Any]) -> str:
-    rows = [[k[:-3].replace("_", " "), f"{v:.4g} ms"] for k, v in figures.items() if k[-3:] == "_ms"]
+    rows = [
+        [k[:-3].replace("_", " "), f"{v:.4g} ms"] for k, v in figures.items() if k[-3:] == "_ms"
+    ]
     rows += [["peak memory", f"{figures['peak_memory_mib']:.0f} MiB"]]
     lines = table([*rows, ["runs", figures["runs"]], ["threads", figures["threads"]]])
     if "profile" in figures:
-        rows = [[f"{r['share']:.1%}", f"{r['ms']:.4g}", r["supplier"], r["node"]] for r in figures["profile"]]
+        rows = [
+            [f"{r['share']:.1%}", f"{r['ms']:.4g}", r["supplier"], r["node"]]
+            for r in figures["profile"]
+        ]
         lines += ["", *table([["share", "ms per run", "run by", "node"], *rows])]
     return "\n".join(lines)

@@ -44,7 +44,9 @@ class BuildOptions(NamedTuple):
             named = equals and not {" ", "/"} & set(name)
             given[Target.parse(name) if named else None] = command if named else text
         if None in given and len(self.targets) > 1:
-            raise refusal("usage", "--cc", "there are several targets", "Write --cc TARGET=COMMAND.")
+            raise refusal(
+                "usage", "--cc", "there are several targets", "Write --cc TARGET=COMMAND."
+            )
         return Toolchain.find(target, given.get(target, given.get(None)))
 
 
@@ -58,10 +60,13 @@ def finish_library(file: KernelFile, target: Target, options: BuildOptions) -> K
         return file
     # The linker runs in a folder of its own.
     flags = [
-        "-L" + os.path.abspath(flag[2:]) if flag.startswith("-L") and flag[2:]
-        else os.path.abspath(flag) if os.path.isfile(flag) else flag
+        "-L" + os.path.abspath(flag[2:])
+        if flag.startswith("-L") and flag[2:]
+        else os.path.abspath(flag)
+        if os.path.isfile(flag)
+        else flag
         for flag in options.ldflags
-    ]  # fmt: skip
+    ]
     linked = options.toolchain(target).link(file.content(), file.binary, file.place, flags)
     return KernelFile(file.name, Blob(linked), file.place)
 
@@ -85,7 +90,9 @@ def library_name(op: str, file: KernelFile, target: Target, options: BuildOption
     return LibraryName(identifier(op), target, options.build_type, suffix).format(options.naming)
 
 
-def build(sources: Sequence[str], folder: str, name: str | None, options: BuildOptions) -> list[str]:
+def build(
+    sources: Sequence[str], folder: str, name: str | None, options: BuildOptions
+) -> list[str]:
     """Writes one library for each target, once all of them have built."""
     options, files = options.checked(), {}
     for target, file in compile_libraries(sources, options):

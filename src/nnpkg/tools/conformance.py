@@ -21,8 +21,25 @@ from .compare import compare
 from .model_writer import ModelWriter
 from .opcheck import model_file
 
-_UNARY = ("ABS", "NEG", "RELU", "RELU6", "RELU_N1_TO_1", "TANH", "LOGISTIC", "HARD_SWISH", "SIN", "COS")
-_BINARY = {"ADD": "AddOptions", "SUB": "SubOptions", "MUL": "MulOptions", "MAXIMUM": "", "MINIMUM": ""}
+_UNARY = (
+    "ABS",
+    "NEG",
+    "RELU",
+    "RELU6",
+    "RELU_N1_TO_1",
+    "TANH",
+    "LOGISTIC",
+    "HARD_SWISH",
+    "SIN",
+    "COS",
+)
+_BINARY = {
+    "ADD": "AddOptions",
+    "SUB": "SubOptions",
+    "MUL": "MulOptions",
+    "MAXIMUM": "",
+    "MINIMUM": "",
+}
 _LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "AVERAGE_POOL_2D", "MAX_POOL_2D", "FULLY_CONNECTED",
            "SOFTMAX", "PRELU")  # fmt: skip
 
@@ -61,14 +78,19 @@ class _RandomGraph:
         if op in _BINARY:
             alike = [index for index, other in self.shapes.items() if other == shape]
             sizes = self.pick((None, None, (), (depth,), (height, 1, 1), (1, 1, width, depth)))
-            inputs.insert(self.pick((0, 1)), self.pick(alike) if sizes is None else self.constant(*sizes))
+            inputs.insert(
+                self.pick((0, 1)), self.pick(alike) if sizes is None else self.constant(*sizes)
+            )
         elif op == "PRELU":
             inputs.append(self.constant(1, 1, depth))
         elif op == "SOFTMAX":
             table, options = "SoftmaxOptions", {"beta": 1.0}
         elif op == "FULLY_CONNECTED":
             units = self.pick((2, 5, 8))
-            inputs += [self.constant(units, depth, scale=0.5), self.pick((-1, self.constant(units)))]
+            inputs += [
+                self.constant(units, depth, scale=0.5),
+                self.pick((-1, self.constant(units))),
+            ]
             table, shape = "FullyConnectedOptions", (1, height, width, units)
             options["keep_num_dims"] = True
         elif op in _LAYERS:
@@ -117,7 +139,9 @@ def _check(path: str, provider: Provider, label: str, tolerance: float) -> int:
     with Session(path) as engine, Session(path, providers=[provider]) as session:
         for seed, free in enumerate((None, None, 3, None)):
             specs = [
-                TensorSpec([free, *s.shape[1:]], s.dtype) if free and s.shape_signature[:1] == (-1,) else s
+                TensorSpec([free, *s.shape[1:]], s.dtype)
+                if free and s.shape_signature[:1] == (-1,)
+                else s
                 for s in engine.inputs
             ]
             inputs = random_inputs(specs, seed)

@@ -31,10 +31,18 @@ def dry_run(package: Package, plans: Sequence[Plan]) -> list[Finding]:
         place = plan.model.place
         try:
             done = subprocess.run(
-                [sys.executable, "-c", f"import sys; sys.path[:] = {sys.path!r}; "
-                 f"from {__name__} import main; main()", package.path, str(position)],
-                stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS, check=False,
-            )  # fmt: skip
+                [
+                    sys.executable,
+                    "-c",
+                    f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import main; main()",
+                    package.path,
+                    str(position),
+                ],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_SECONDS,
+                check=False,
+            )
         except (subprocess.TimeoutExpired, OSError) as error:
             message = f"the engine could not be asked about it: {type(error).__name__}"
             findings.append(Finding("engine-unchecked", place, message, "Try a run.", "warning"))

@@ -61,11 +61,15 @@ def _interface(interface: Interface) -> dict[str, Any]:
 def _custom_node(model: Model, node: Node, supplier: str | None, reason: str) -> dict[str, Any]:
     decoded = model.decoded_options(node.raw_options)
     return {
-        "subgraph": node.subgraph, "index": node.index, "op": node.op, "version": node.version,
+        "subgraph": node.subgraph,
+        "index": node.index,
+        "op": node.op,
+        "version": node.version,
         **_interface(Interface(node.inputs, node.outputs)),  # type: ignore[arg-type]
         "options": _plain(node.raw_options or None if decoded is None else decoded),
-        "supplier": supplier, "reason": reason,
-    }  # fmt: skip
+        "supplier": supplier,
+        "reason": reason,
+    }
 
 
 def owners(plan: Plan) -> dict[tuple[int, int], tuple[str | None, str]]:
@@ -92,10 +96,17 @@ def _model(name: str, plan: Plan, per_node: bool) -> dict[str, Any]:
         "signatures": {k: _interface(interface_of(model, s)) for k, s in model.signatures.items()},
         "subgraphs": model.num_subgraphs,
         "op_counts": dict(counts.most_common()),
-        "custom_nodes": [_custom_node(model, n, *who[n.subgraph, n.index]) for n in model.custom_nodes],
+        "custom_nodes": [
+            _custom_node(model, n, *who[n.subgraph, n.index]) for n in model.custom_nodes
+        ],
         "groups": [
-            {"subgraph": s.node.subgraph, "nodes": s.members, "op": s.node.op,
-             "supplier": s.supplier, "reason": s.reason}
+            {
+                "subgraph": s.node.subgraph,
+                "nodes": s.members,
+                "op": s.node.op,
+                "supplier": s.supplier,
+                "reason": s.reason,
+            }
             for s in plan.steps
             if s.bridged and (s.provider or not s.node.custom)
         ],
@@ -104,14 +115,18 @@ def _model(name: str, plan: Plan, per_node: bool) -> dict[str, Any]:
             for home in residences(plan).values()
             for transfer in home.transfers()
         ],
-    }  # fmt: skip
+    }
     if per_node:
         result["nodes"] = [
-            {"subgraph": graph, "index": at, "op": model.op_name(model.node_codes[row]),
-             "supplier": who.get((graph, at), (ENGINE,))[0]}
+            {
+                "subgraph": graph,
+                "index": at,
+                "op": model.op_name(model.node_codes[row]),
+                "supplier": who.get((graph, at), (ENGINE,))[0],
+            }
             for graph in range(model.num_subgraphs)
             for at, row in enumerate(model.node_rows(graph))
-        ]  # fmt: skip
+        ]
     return result
 
 
@@ -121,7 +136,13 @@ def _library(file: KernelFile) -> dict[str, Any]:
     except PackageError as error:
         ops, problem = [], error.findings[0].message
     target = "any" if file.is_python else file.library and str(file.library.target)
-    return {"file": file.name, "target": target, "ops": ops, "sha256": file.sha256, "problem": problem}
+    return {
+        "file": file.name,
+        "target": target,
+        "ops": ops,
+        "sha256": file.sha256,
+        "problem": problem,
+    }
 
 
 def describe_package(
@@ -134,7 +155,9 @@ def describe_package(
         "target": str(target),
         "version": ".".join(map(str, manifest.version)) if package.source else None,
         **_interface(package_interface(package, None)),
-        "edges": [list(map(str, edge)) for edge in manifest.wiring.edges] if manifest.wiring else [],
+        "edges": [list(map(str, edge)) for edge in manifest.wiring.edges]
+        if manifest.wiring
+        else [],
         "config": package.config.values,
         "models": [_model(name, plan, per_node) for name, plan in zip(manifest.models, plans)],
         "libraries": list(map(_library, package.code)),
@@ -183,7 +206,9 @@ def _model_lines(model: dict[str, Any]) -> Iterator[str]:
         if node["options"] is not None:
             yield f"    options: {options[:400]}" + "... (see --json)" * (len(options) > 400)
         yield f"    run by: {node['supplier'] or 'NOBODY'} ({node['reason']})"
-    rows = [[f"node {place(n, n['index'])}", n["op"], n["supplier"]] for n in model.get("nodes", ())]
+    rows = [
+        [f"node {place(n, n['index'])}", n["op"], n["supplier"]] for n in model.get("nodes", ())
+    ]
     yield from table(rows, "  ")
     for group in model["groups"]:
         nodes = place(group, ", ".join(map(str, group["nodes"])))

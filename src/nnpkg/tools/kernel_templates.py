@@ -55,7 +55,10 @@ def _operands(nodes: Sequence[Node], side: str) -> list[tuple[str, list[str], bo
 
 def _schema(nodes: Sequence[Node]) -> str:
     inputs, outputs = (
-        [f"{'|'.join(types)}{'?' * optional} {name}" for name, types, optional in _operands(nodes, side)]
+        [
+            f"{'|'.join(types)}{'?' * optional} {name}"
+            for name, types, optional in _operands(nodes, side)
+        ]
         for side in ("inputs", "outputs")
     )
     options = [f"{kind} {name}" for name, kind in _options(nodes).items()]
@@ -92,7 +95,9 @@ def python_kernel(nodes: Sequence[Node]) -> str:
     for name, _, absent in _operands(nodes, "inputs"):
         optional |= absent
         parameters.append(name + "=None" * optional)
-    options = [f"{name}: {'list' if '[' in kind else kind}" for name, kind in _options(nodes).items()]
+    options = [
+        f"{name}: {'list' if '[' in kind else kind}" for name, kind in _options(nodes).items()
+    ]
     low, high = _versions(nodes)
     results = ", ".join(name for name, _, _ in _operands(nodes, "outputs")) or "nothing"
     facts = "\n".join(f"# {line}" for line in _facts(nodes))
@@ -145,7 +150,7 @@ def c_kernel(nodes: Sequence[Node]) -> str:
         "  for (int i = 0; i < node->num_outputs; ++i)\n"
         "    NNPKG_TRY(nnpkg_set_shape(node, i, node->inputs[0]->rank, node->inputs[0]->dims));\n"
         if follows
-        else "  /* The outputs keep the model's shapes. To follow a resize, call nnpkg_set_shape. */\n"
+        else "  /* The model's shapes hold. To follow a resize, call nnpkg_set_shape. */\n"
         "  (void)node;\n"
     )
     literal = "".join(

@@ -83,14 +83,22 @@ class ModelWriter:
     def _node(
         self, code: int, name: int | None, version: int, inputs: Any, outputs: Any, **fields: Any
     ) -> None:
-        self._nodes.append(self._table(
-            code=(0, "Uint32", len(self._codes)), inputs=(1, "offset", self._vector(inputs)),
-            outputs=(2, "offset", self._vector(outputs)), **fields,
-        ))  # fmt: skip
-        self._codes.append(self._table(
-            byte=(0, "Int8", min(code, 127)), name=(1, "offset", name),
-            version=(2, "Int32", version), code=(3, "Int32", code),
-        ))  # fmt: skip
+        self._nodes.append(
+            self._table(
+                code=(0, "Uint32", len(self._codes)),
+                inputs=(1, "offset", self._vector(inputs)),
+                outputs=(2, "offset", self._vector(outputs)),
+                **fields,
+            )
+        )
+        self._codes.append(
+            self._table(
+                byte=(0, "Int8", min(code, 127)),
+                name=(1, "offset", name),
+                version=(2, "Int32", version),
+                code=(3, "Int32", code),
+            )
+        )
 
     def finish(self, inputs: Sequence[int], outputs: Sequence[int]) -> bytes:
         graph = self._table(

@@ -90,12 +90,12 @@ def staged(path: str) -> Iterator[str]:
             raise OSError("it is neither a file nor a folder")
         os.makedirs(parent := os.path.dirname(real), exist_ok=True)
         _sweep(parent)
-        with tempfile.TemporaryDirectory(prefix=_PARTIAL, dir=parent) as folder:
-            with contextlib.ExitStack() as stack:
-                with contextlib.suppress(OSError):  # Not every file system has locks.
-                    stack.enter_context(_locked(folder))
-                yield (new := os.path.join(folder, "new"))
-                _replace(new, real, os.path.join(folder, "old"))
+        with contextlib.ExitStack() as stack:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=_PARTIAL, dir=parent))
+            with contextlib.suppress(OSError):  # Not every file system has locks.
+                stack.enter_context(_locked(folder))
+            yield (new := os.path.join(folder, "new"))
+            _replace(new, real, os.path.join(folder, "old"))
     except OSError as error:
         message = f"it cannot be written: {error.strerror or error}"
         raise refusal("output-failed", path, message, "Check the space and permissions.") from None

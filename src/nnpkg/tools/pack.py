@@ -30,7 +30,7 @@ from .validate import check_kernels
 
 def _several(given: StrPath | Sequence[StrPath] | None) -> tuple[str, ...]:
     items = [given] if isinstance(given, str | os.PathLike) else given or ()
-    return tuple(map(os.fspath, items))
+    return tuple(os.fspath(item) for item in items)
 
 
 def _file_name(path: str) -> str:
@@ -147,7 +147,9 @@ class _Draft:
                 known = package.manifest.files.get(name)
                 if name in package.manifest.models and known and known.sha256 != digest:
                     message = f"{name} changed after it was packed"
-                    raise refusal("digest-mismatch", package.path, message, "Pack the model itself.")
+                    raise refusal(
+                        "digest-mismatch", package.path, message, "Pack the model itself."
+                    )
             text = package.manifest._replace(files=records).dumps()
             writer.add(manifest_file.PATH, [text], len(text))
 
@@ -204,9 +206,12 @@ def pack(
     else:
         arguments = list(map(OpArgument.parse, _several(ops)))
     options = BuildOptions(
-        tuple(map(Target.parse, _several(targets))), build_type, naming, shared,
+        tuple(map(Target.parse, _several(targets))),
+        build_type,
+        naming,
+        shared,
         *map(_several, (cc, includes, cflags, ldflags)),
-    ).checked()  # fmt: skip
+    ).checked()
     sources, configs = _several(sources), _several(config)
     given = [*paths, *(op.path for op in arguments), *sources, *configs]
     check_destination(output, given, force)

@@ -41,7 +41,9 @@ def _drawings(plans: Sequence[Plan]) -> dict[str, list[_Box]]:
                 kind = "custom" if code == CUSTOM else "claimed" if supplier else "builtin"
                 if supplier is None:
                     kind, supplier = "missing", "no kernel"
-                detail = ", ".join(filter(None, (f"node {at}", "custom" * (code == CUSTOM).item(), supplier)))
+                detail = ", ".join(
+                    filter(None, (f"node {at}", "custom" * (code == CUSTOM).item(), supplier))
+                )
                 makers.update(dict.fromkeys(model.node_outputs.row(row), len(boxes)))
                 boxes.append(_Box(model.op_name(model.node_codes[row]), detail, kind, sources))
             for spec in model.outputs(graph):
@@ -90,7 +92,9 @@ def to_svg(plans: Sequence[Plan]) -> str:
                 x0, y0 = corners[source][0] + _WIDTH / 2, corners[source][1] + _HEIGHT
                 # An edge that skips rows swings out, to show beside the boxes between.
                 swing, x1 = _WIDTH * 0.8 * (row - rows[source] > 1), x + _WIDTH / 2
-                edges.append(f'<path d="M{x0} {y0} C{x0 + swing} {y0 + 14} {x1 + swing} {y - 14} {x1} {y}"/>')
+                edges.append(
+                    f'<path d="M{x0} {y0} C{x0 + swing} {y0 + 14} {x1 + swing} {y - 14} {x1} {y}"/>'
+                )
             shapes += [
                 f'<rect x="{x}" y="{y}" width="{_WIDTH}" height="{_HEIGHT}" stroke="#555" '
                 f'rx="{19 if box.kind == "port" else 4}" fill="{_FILLS[box.kind]}"/>',
@@ -98,9 +102,15 @@ def to_svg(plans: Sequence[Plan]) -> str:
                 text(x + _WIDTH / 2, y + 31, box.detail, 10),
             ]
         top += 50 + (max(rows, default=0) + 1) * _STEP_Y
-    return "\n".join([
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{right}" height="{top}" '
-        'font-family="sans-serif" text-anchor="middle">',
-        '<rect width="100%" height="100%" fill="white"/>',
-        '<g fill="none" stroke="#777">', *edges, "</g>", *shapes, "</svg>\n",
-    ])  # fmt: skip
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{right}" height="{top}" '
+            'font-family="sans-serif" text-anchor="middle">',
+            '<rect width="100%" height="100%" fill="white"/>',
+            '<g fill="none" stroke="#777">',
+            *edges,
+            "</g>",
+            *shapes,
+            "</svg>\n",
+        ]
+    )

@@ -77,14 +77,21 @@ def _test(node: Node, stem: str, file: str) -> dict[str, bytes]:
     for at, spec in enumerate(node.inputs):
         if spec:
             value = random_inputs([spec], at)[0] if spec.value is None else spec.value
-            stored = bytes if value.dtype.kind == "O" else None if value.dtype.isbuiltin == 1 else "f4"
+            stored = (
+                bytes if value.dtype.kind == "O" else None if value.dtype.isbuiltin == 1 else "f4"
+            )
             example[f"in{at}"] = value.astype(stored) if stored else value
     np.savez_compressed(archive := io.BytesIO(), **example)  # type: ignore[arg-type]
     text = _TEST.format(
-        file=file, stem=stem, op=node.op, version=max(node.version, 1),
-        inputs="".join(spec_text(spec, f'example["in{at}"]') for at, spec in enumerate(node.inputs)),
+        file=file,
+        stem=stem,
+        op=node.op,
+        version=max(node.version, 1),
+        inputs="".join(
+            spec_text(spec, f'example["in{at}"]') for at, spec in enumerate(node.inputs)
+        ),
         outputs="".join(map(spec_text, node.outputs)),
-    )  # fmt: skip
+    )
     return {f"test_{stem}.py": text.encode(), f"{stem}.npz": archive.getvalue()}
 
 

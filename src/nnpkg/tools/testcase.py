@@ -48,7 +48,10 @@ def check_recordable(session: Session, force: bool) -> None:
 
 
 def record(session: Session, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
-    for name, arrays, specs in ((INPUT, inputs, session.inputs), (EXPECTED, outputs, session.outputs)):
+    for name, arrays, specs in (
+        (INPUT, inputs, session.inputs),
+        (EXPECTED, outputs, session.outputs),
+    ):
         write_h5(os.path.join(session._package.path, name), arrays, specs)
 
 

@@ -56,7 +56,12 @@ class Report:
             lines.append(f"    {found.remedy}")
         if self.coverage:
             rows = [
-                [row.op, row.version, row.nodes, *(who or "MISSING" for who in row.suppliers.values())]
+                [
+                    row.op,
+                    row.version,
+                    row.nodes,
+                    *(who or "MISSING" for who in row.suppliers.values()),
+                ]
                 for row in self.coverage
             ]
             lines += table([["op", "version", "nodes", *self.coverage[0].suppliers], *rows])
@@ -126,7 +131,9 @@ def check_kernels(
 
 
 def _board_notes(package: Package, plans: list[Plan], target: Target) -> Iterator[Finding]:
-    kernels = {s.kernel: s for plan in plans for s in plan.steps if s.supplier in (PACKAGE, LIBRARY)}
+    kernels = {
+        s.kernel: s for plan in plans for s in plan.steps if s.supplier in (PACKAGE, LIBRARY)
+    }
     for file in dict.fromkeys(kernel._file for kernel in kernels):
         if not (file and file.library and file.library.suffix == "a"):
             continue
@@ -138,13 +145,17 @@ def _board_notes(package: Package, plans: list[Plan], target: Target) -> Iterato
             Toolchain.find(target)
         except PackageError as error:
             yield from error.findings
-    ours = sorted({step.node.op for kernel, step in kernels.items() if not kernel._declaration.entry})
+    ours = sorted(
+        {step.node.op for kernel, step in kernels.items() if not kernel._declaration.entry}
+    )
     if ours and target not in (*_ENGINE_TARGETS, Target.host()):
         yield Finding(
-            "needs-runtime", package.path,
+            "needs-runtime",
+            package.path,
             f"{', '.join(ours[:10])} needs nnpkg's runtime, and LiteRT has no wheel for {target}",
-            "Build LiteRT for the board, or give onert an nnfw-style kernel.", "warning",
-        )  # fmt: skip
+            "Build LiteRT for the board, or give onert an nnfw-style kernel.",
+            "warning",
+        )
 
 
 def _onert_notes(package: Package) -> Iterator[Finding]:
@@ -166,7 +177,9 @@ def _digests(package: Package) -> Iterator[Finding]:
             place, digest = package.source.place(name), hashlib.sha256()
             # A circle model's blob is no longer the file.
             loaded = (m.blob for m in package.models if m.place == place and not m.converted)
-            for chunk in chunks_with_progress(next(loaded, None) or package.source.read(name), name):
+            for chunk in chunks_with_progress(
+                next(loaded, None) or package.source.read(name), name
+            ):
                 digest.update(chunk)
             if digest.hexdigest() != record.sha256:
                 yield digest_mismatch(place)
@@ -204,7 +217,10 @@ def _check(package: Package, target: Target, findings: list[Finding]) -> dict[Ta
         findings += found
     for file in package.code:
         if not (file.library or file.is_python):
-            message, remedy = "its name says no target", "Name it lib<Op>.<arch>-<os>-<type>.<a|so>."
+            message, remedy = (
+                "its name says no target",
+                "Name it lib<Op>.<arch>-<os>-<type>.<a|so>.",
+            )
             findings.append(Finding("library-name", file.place, message, remedy, "warning"))
     findings += [*_board_notes(package, plans[target], target), *_onert_notes(package)]
     if len(package.models) == len(package.manifest.models):

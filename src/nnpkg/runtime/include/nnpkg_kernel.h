@@ -126,8 +126,9 @@ typedef struct nnpkg_library_table {
 } nnpkg_library_table;
 
 /* Records why the call fails. Use as `return nnpkg_fail(node, "...")`. */
-__attribute__((format(printf, 2, 3))) static inline nnpkg_status nnpkg_fail(
-    nnpkg_node *node, const char *format, ...) {
+__attribute__((format(printf, 2, 3))) static inline nnpkg_status nnpkg_fail(nnpkg_node *node,
+                                                                            const char *format,
+                                                                            ...) {
   char message[512];
   va_list arguments;
   va_start(arguments, format);
@@ -197,9 +198,13 @@ static inline nnpkg_string nnpkg_string_at(const nnpkg_tensor *tensor, size_t in
 #define NNPKG_OP(name, domain, min_version, max_version, schema, create, prepare, eval, reset, \
                  destroy)                                                                      \
   {sizeof(nnpkg_op),                                                                           \
-   "\036nnpkg-op\037" NNPKG_TEXT_(NNPKG_LEVEL) "\037" name "\037" domain                       \
-   "\037" NNPKG_TEXT_(min_version) "\037" NNPKG_TEXT_(max_version) "\037" schema,              \
-   create, prepare, eval, reset, destroy}
+   "\036nnpkg-op\037" NNPKG_TEXT_(NNPKG_LEVEL) "\037" name "\037" domain "\037" NNPKG_TEXT_(   \
+       min_version) "\037" NNPKG_TEXT_(max_version) "\037" schema,                             \
+   create,                                                                                     \
+   prepare,                                                                                    \
+   eval,                                                                                       \
+   reset,                                                                                      \
+   destroy}
 
 /* A kernel for a builtin op ("ADD") or a chain of them ("MUL ADD TANH"). Nodes
  * that do not fit the schema stay with the engine. */
@@ -207,10 +212,10 @@ static inline nnpkg_string nnpkg_string_at(const nnpkg_tensor *tensor, size_t in
   NNPKG_OP(pattern, "builtin", 1, 0, schema, create, prepare, eval, reset, destroy)
 
 /* The library's table, once per library: NNPKG_LIBRARY(NNPKG_OP(...), NNPKG_OP(...)); */
-#define NNPKG_LIBRARY(...)                                                   \
-  static const nnpkg_op nnpkg_ops_[] = {__VA_ARGS__};                        \
-  NNPKG_EXPORT_ const nnpkg_library_table nnpkg_library;                     \
-  const nnpkg_library_table nnpkg_library = {sizeof(nnpkg_library_table),    \
+#define NNPKG_LIBRARY(...)                                                \
+  static const nnpkg_op nnpkg_ops_[] = {__VA_ARGS__};                     \
+  NNPKG_EXPORT_ const nnpkg_library_table nnpkg_library;                  \
+  const nnpkg_library_table nnpkg_library = {sizeof(nnpkg_library_table), \
                                              sizeof nnpkg_ops_ / sizeof *nnpkg_ops_, nnpkg_ops_}
 
 #endif /* NNPKG_KERNEL_H_ */

@@ -23,13 +23,20 @@ struct NnfwState {
 
 NNFW_TYPE NnfwType(int dtype) {
   switch (dtype) {
-    case NNPKG_INT32: return NNFW_TYPE_TENSOR_INT32;
-    case NNPKG_UINT8: return NNFW_TYPE_TENSOR_QUANT8_ASYMM;
-    case NNPKG_BOOL: return NNFW_TYPE_TENSOR_BOOL;
-    case NNPKG_INT64: return NNFW_TYPE_TENSOR_INT64;
-    case NNPKG_INT8: return NNFW_TYPE_TENSOR_QUANT8_ASYMM_SIGNED;
-    case NNPKG_INT16: return NNFW_TYPE_TENSOR_QUANT16_SYMM_SIGNED;
-    default: return NNFW_TYPE_TENSOR_FLOAT32;  // The plan refuses the types that nnfw lacks.
+    case NNPKG_INT32:
+      return NNFW_TYPE_TENSOR_INT32;
+    case NNPKG_UINT8:
+      return NNFW_TYPE_TENSOR_QUANT8_ASYMM;
+    case NNPKG_BOOL:
+      return NNFW_TYPE_TENSOR_BOOL;
+    case NNPKG_INT64:
+      return NNFW_TYPE_TENSOR_INT64;
+    case NNPKG_INT8:
+      return NNFW_TYPE_TENSOR_QUANT8_ASYMM_SIGNED;
+    case NNPKG_INT16:
+      return NNFW_TYPE_TENSOR_QUANT16_SYMM_SIGNED;
+    default:
+      return NNFW_TYPE_TENSOR_FLOAT32;  // The plan refuses the types that nnfw lacks.
   }
 }
 

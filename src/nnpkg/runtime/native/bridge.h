@@ -124,7 +124,8 @@ struct Bridge {
   size_t next_subgraph = 0;
   std::vector<Step *> claiming;  // By node, while a subgraph is being claimed.
   Buffer scratch;
-  std::vector<std::tuple<engine::Context *, int, void *>> redirected;  // With the engine's own address.
+  std::vector<std::tuple<engine::Context *, int, void *>>
+      redirected;  // With the engine's own address.
 
   bool failed = false;
   int failed_step = -1;

@@ -125,8 +125,9 @@ engine::Status Claim(engine::Context *context, engine::Delegate *delegate) {
   }
   Subgraph *subgraph = Identify(bridge, context);
   if (!subgraph) {
-    bridge.Fail(-1, "the engine shows another model than the one planned for, or its struct "
-                    "layout differs from the bridge's");
+    bridge.Fail(-1,
+                "the engine shows another model than the one planned for, or its struct "
+                "layout differs from the bridge's");
     return bridge.Report(context);
   }
   if (bridge.surveyed) return Survey(context, bridge.surveyed, *subgraph);

@@ -15,7 +15,9 @@ int64_t Now() {
 class Fenced {
  public:
   Fenced(size_t bytes, uint8_t poison)
-      : bytes_(bytes), fence_(4096 + bytes / 64 * 64), poison_(poison),
+      : bytes_(bytes),
+        fence_(4096 + bytes / 64 * 64),
+        poison_(poison),
         memory_(bytes + 2 * fence_ + 64, poison) {}
 
   uint8_t *data() {
@@ -60,7 +62,8 @@ nnpkg_status EvalFenced(Step &step) {
     if (step.inputs[i]) fences.Add(*step.inputs[i], "input " + std::to_string(i), true);
   const size_t num_inputs = fences.swaps.size();
   for (size_t i = 0; i < step.outputs.size(); ++i)
-    if (!step.outputs[i]->dynamic) fences.Add(*step.outputs[i], "output " + std::to_string(i), false);
+    if (!step.outputs[i]->dynamic)
+      fences.Add(*step.outputs[i], "output " + std::to_string(i), false);
 
   // A dynamic output gets its memory, and so its fence, when the kernel shapes it.
   nnpkg_host host = kHost;
@@ -105,7 +108,8 @@ nnpkg_status Observe(Step &step, nnpkg_status (Step::*action)()) {
   const bool evaluating = action == &Step::Eval;
   if (bridge.current) *bridge.current = step.id + 1;
   const int64_t start = Now();
-  const nnpkg_status status = evaluating && bridge.poison >= 0 ? EvalFenced(step) : (step.*action)();
+  const nnpkg_status status =
+      evaluating && bridge.poison >= 0 ? EvalFenced(step) : (step.*action)();
   if (bridge.timed && evaluating) bridge.events.push_back({step.id, start, Now()});
   if (bridge.current) *bridge.current = 0;
   return status;

@@ -122,12 +122,13 @@ class Partition {
   void Refresh(Value &value, bool running) {
     const engine::Tensor &source = context_->tensors[value.index];
     // A persistent constant is computed again after a resize, and so is prepare.
-    const bool constant = source.allocation == engine::kConstant ||
-                          source.allocation == engine::kPersistentConstant;
+    const bool constant =
+        source.allocation == engine::kConstant || source.allocation == engine::kPersistentConstant;
     value.SetDims(source.dims->begin(), source.dims->size);
     value.tensor.flags = (value.tensor.flags & NNPKG_VARIABLE) | (constant ? NNPKG_CONSTANT : 0);
     value.tensor.data = running || constant ? source.data : nullptr;
-    if (value.tensor.dtype == NNPKG_STRING) value.tensor.bytes = value.tensor.data ? source.bytes : 0;
+    if (value.tensor.dtype == NNPKG_STRING)
+      value.tensor.bytes = value.tensor.data ? source.bytes : 0;
   }
 
   // Gives internal values memory, which passes on once their last reader has run.

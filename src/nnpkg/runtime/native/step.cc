@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kMaxElements = size_t{1} << 48, kHugePage = 2 << 20;
 
 size_t Bits(int dtype) {
-  constexpr uint8_t kBits[] = {32, 16, 32, 8,  64, 0,  8, 16, 64, 8, 64, 128,
+  constexpr uint8_t kBits[] = {32, 16, 32, 8,  64, 0, 8,  16, 64, 8, 64, 128,
                                64, 0,  0,  32, 16, 4, 16, 2,  4,  8, 8};
   return dtype >= 0 && static_cast<size_t>(dtype) < sizeof kBits ? kBits[dtype] : 0;
 }
@@ -84,7 +84,8 @@ nnpkg_status SetStrings(nnpkg_node *node, int32_t index, const nnpkg_string *str
   offsets[0] = static_cast<int32_t>(tensor.count);
   offsets[1] = static_cast<int32_t>(header);
   for (size_t i = 0; i < tensor.count; ++i) {
-    std::copy_n(strings[i].data, strings[i].size, static_cast<char *>(tensor.data) + offsets[i + 1]);
+    std::copy_n(strings[i].data, strings[i].size,
+                static_cast<char *>(tensor.data) + offsets[i + 1]);
     offsets[i + 2] = offsets[i + 1] + static_cast<int32_t>(strings[i].size);
   }
   output->shaped = true;

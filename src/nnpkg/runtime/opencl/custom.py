@@ -30,7 +30,9 @@ class Custom:
         node = self.node
         if self.rule:
             result = self.rule(*inputs, **node.options)
-            return [spec.shape for spec in (result if isinstance(result, list | tuple) else [result])]
+            return [
+                spec.shape for spec in (result if isinstance(result, list | tuple) else [result])
+            ]
         if tuple(inputs) != node.inputs:
             raise KernelError("its outputs' shapes are unknown after a resize; register a shape=.")
         return [spec.shape for spec in node.outputs]
@@ -41,20 +43,26 @@ class Custom:
         self.kernel = launch = Launch(self.device, self.source, identifier(node.op), items, None)
         tensors, buffers = [*node.inputs, *node.outputs], 0
         for at in range(launch.kernel.num_args):
-            name, kind = (launch.kernel.get_arg_info(at, key) for key in (info.NAME, info.TYPE_NAME))
+            name, kind = (
+                launch.kernel.get_arg_info(at, key) for key in (info.NAME, info.TYPE_NAME)
+            )
             dtype = _TYPES.get(kind.rstrip("* "))
             if "*" in kind:
                 buffers += 1
                 tensor = tensors[at] if at < len(tensors) else None
                 found = dtype_name(tensor.dtype).replace("bool", "uint8") if tensor else dtype
                 if dtype and found != dtype:
-                    raise KernelError(f"its argument '{name}' is {kind}, and the tensor is {found}.")
+                    raise KernelError(
+                        f"its argument '{name}' is {kind}, and the tensor is {found}."
+                    )
             elif not dtype or not isinstance(node.options.get(name), int | float):
                 raise KernelError(f"its argument '{name}' is no number among the node's options.")
             else:
                 launch.scalars.append(np.dtype(dtype).type(node.options[name]))
         if buffers != len(tensors):
-            raise KernelError(f"it takes {buffers} buffers, and the node has {len(tensors)} tensors.")
+            raise KernelError(
+                f"it takes {buffers} buffers, and the node has {len(tensors)} tensors."
+            )
         return shapes
 
     def launch(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:

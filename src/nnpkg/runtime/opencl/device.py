@@ -97,9 +97,15 @@ class Launch:
     def __call__(self, buffers: Sequence[Any]) -> None:
         if not self.items:
             return
-        if len(buffers) != len(self._bound) or any(a is not b for a, b in zip(buffers, self._bound)):
+        if len(buffers) != len(self._bound) or any(
+            a is not b for a, b in zip(buffers, self._bound)
+        ):
             for at, argument in enumerate((*buffers, *self.scalars)):
                 self.kernel.set_arg(at, argument)
             self._bound = buffers
-        sizes = ((self.items,), None) if self.exact else ((-(-self.items // _GROUP) * _GROUP,), (_GROUP,))
+        sizes = (
+            ((self.items,), None)
+            if self.exact
+            else ((-(-self.items // _GROUP) * _GROUP,), (_GROUP,))
+        )
         self.device.cl.enqueue_nd_range_kernel(self.device.queue, self.kernel, *sizes)

@@ -44,7 +44,7 @@ def _index(shape: Shape, whole: Shape) -> str:
     terms = [
         f"i / {math.prod(whole[axis + 1 :])} % {size} * {math.prod(shape[axis + 1 :])}"
         for axis, size in enumerate(shape)
-        if size > 1 and math.prod(whole)
+        if size > 1 and 0 not in whole
     ]
     return " + ".join(terms) or "0"
 
@@ -76,7 +76,7 @@ class Fused:
             if node.outputs[0].index in needed:
                 needed.update(tensor.index for tensor in node.inputs if tensor)
         names: dict[int, str] = {}
-        lines = []
+        lines: list[str] = []
 
         def define(index: int, expression: str) -> None:
             names[index] = f"v{len(lines)}"

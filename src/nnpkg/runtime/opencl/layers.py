@@ -33,9 +33,9 @@ def operands(node: Node) -> Sequence[TensorSpec | None]:
     return node.inputs[:1] if node.op in _COPIES else node.inputs
 
 
-def _measure(node: Node, shapes: Sequence[Shape | None]) -> tuple[Shape, int, Sequence[Any]]:
+def _measure(node: Node, inputs: Sequence[TensorSpec | None]) -> tuple[Shape, int, Sequence[Any]]:
     """The output's shape, the number of work items, and the scalars. ValueError if unfit."""
-    x, w, bias = (*shapes, None, None)[:3]
+    x, w, bias = (spec.shape if spec else None for spec in (*inputs, None, None, None)[:3])
     options, clamp = node.options, CLAMPS[activation(node)]
     if not x or (node.op in _WEIGHTED and not (w and min(w))):
         raise ValueError("an operand is missing or empty")
@@ -64,7 +64,9 @@ def _measure(node: Node, shapes: Sequence[Shape | None]) -> tuple[Shape, int, Se
         strides = options["stride_h"], options["stride_w"]
         spreads = options.get("dilation_h_factor", 1), options.get("dilation_w_factor", 1)
         sizes, pads = [], []
-        for size, taps, stride, spread in zip((height, width), (filter_h, filter_w), strides, spreads):
+        for size, taps, stride, spread in zip(
+            (height, width), (filter_h, filter_w), strides, spreads
+        ):
             reach = (taps - 1) * spread + 1
             sizes.append(-(-(size - (reach - 1) * (options["padding"] == "VALID")) // stride))
             pads.append(max(0, (sizes[-1] - 1) * stride + reach - size) // 2)
@@ -86,7 +88,7 @@ def is_layer(node: Node) -> bool:
     ):
         return False
     try:
-        _measure(node, [tensor and tensor.shape for tensor in node.inputs])
+        _measure(node, node.inputs)
     except (ValueError, KeyError, ZeroDivisionError):
         return False
     return True
@@ -98,7 +100,7 @@ class Layer:
 
     def prepare(self, inputs: Sequence[TensorSpec | None]) -> list[Shape]:
         try:
-            shape, items, scalars = _measure(self.node, [spec and spec.shape for spec in inputs])
+            shape, items, scalars = _measure(self.node, inputs)
         except ValueError as error:
             raise KernelError(f"{error}.") from None
         name = "COPY" if self.node.op in _COPIES else self.node.op

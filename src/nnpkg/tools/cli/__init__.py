@@ -17,7 +17,9 @@ def _origin(error: BaseException) -> str | None:
     import traceback
 
     frames = traceback.extract_tb(error.__cause__.__traceback__) if error.__cause__ else ()
-    own = [f for f in frames if "/nnpkg/runtime/" not in f.filename and "-packages/" not in f.filename]
+    own = [
+        f for f in frames if "/nnpkg/runtime/" not in f.filename and "-packages/" not in f.filename
+    ]
     return f"  at {own[-1].filename}:{own[-1].lineno}" if own else None
 
 

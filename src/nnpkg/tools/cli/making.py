@@ -11,47 +11,110 @@ from ...spec.errors import printable
 from ...spec.target import Target
 from .shared import build_type_option, target_name, tell, together
 
-# fmt: off
 _build_options = together(
-    click.option("--target", "targets", multiple=True, type=target_name, metavar="ARCH-OS",
-                 help="A target to build for. Repeatable. Default: this machine."),
+    click.option(
+        "--target",
+        "targets",
+        multiple=True,
+        type=target_name,
+        metavar="ARCH-OS",
+        help="A target to build for. Repeatable. Default: this machine.",
+    ),
     build_type_option,
-    click.option("--naming", type=click.Choice(["dash", "dot"]), default="dash", show_default=True,
-                 help="What comes before the build type in a library's name."),
-    click.option("--shared", is_flag=True, help="Link a .so now, so that the board needs no linker."),
-    click.option("--cc", multiple=True, metavar="[TARGET=]COMMAND",
-                 help="The compiler. Default: $CC or cc for this machine, ziglang for others."),
-    click.option("-I", "--include", "includes", multiple=True, metavar="DIR", help="An include folder."),
+    click.option(
+        "--naming",
+        type=click.Choice(["dash", "dot"]),
+        default="dash",
+        show_default=True,
+        help="What comes before the build type in a library's name.",
+    ),
+    click.option(
+        "--shared", is_flag=True, help="Link a .so now, so that the board needs no linker."
+    ),
+    click.option(
+        "--cc",
+        multiple=True,
+        metavar="[TARGET=]COMMAND",
+        help="The compiler. Default: $CC or cc for this machine, ziglang for others.",
+    ),
+    click.option(
+        "-I", "--include", "includes", multiple=True, metavar="DIR", help="An include folder."
+    ),
     click.option("--cflag", "cflags", multiple=True, metavar="FLAG", help="A compiler flag."),
-    click.option("--ldflag", "ldflags", multiple=True, metavar="FLAG",
-                 help="A linker flag, with --shared."),
+    click.option(
+        "--ldflag", "ldflags", multiple=True, metavar="FLAG", help="A linker flag, with --shared."
+    ),
 )
 
 
 @click.command()
 @click.argument("models", nargs=-1, metavar="MODEL...")
-@click.option("-o", "--output", "--outdir", metavar="OUT",
-              help="The package: a zip if it ends in .zip or .nnpkg, else a directory.")
-@click.option("--op", "ops", multiple=True, metavar="[NAME=]FILE[:SYMBOL]",
-              help="A kernel: C or C++ source, a .a or .so, or a .py file. Repeatable.")
+@click.option(
+    "-o",
+    "--output",
+    "--outdir",
+    metavar="OUT",
+    help="The package: a zip if it ends in .zip or .nnpkg, else a directory.",
+)
+@click.option(
+    "--op",
+    "ops",
+    multiple=True,
+    metavar="[NAME=]FILE[:SYMBOL]",
+    help="A kernel: C or C++ source, a .a or .so, or a .py file. Repeatable.",
+)
 @click.option("-c", "--config", multiple=True, metavar="FILE", help="A config file to include.")
 @click.option("--allow-missing", is_flag=True, help="Leave ops without a kernel to the app.")
 @click.option("--force", is_flag=True, help="Replace an existing package.")
 @_build_options
-@click.option("--source", "sources", multiple=True, metavar="FILE",
-              help="A further source to compile with each kernel.")
-@click.option("--connect", multiple=True, metavar="M:S:I=M:S:I[,...]",
-              help="Feed an output to inputs. Default: join tensors of one name.")
-@click.option("--pkg-input", "inputs", multiple=True, metavar="M:S:I",
-              help="A package input. Default: those that nothing feeds.")
-@click.option("--pkg-output", "outputs", multiple=True, metavar="M:S:I",
-              help="A package output. Default: those that feed nothing.")
-@click.option("-m", "--models", "named", multiple=True, metavar="MODEL",
-              help="As in model2nnpkg: OUT is then the folder to put the package in.")
-@click.option("-p", "--nnpkg-name", "name", metavar="NAME",
-              help="As in model2nnpkg: write OUT/NAME. Default with -m: the first model's name.")
+@click.option(
+    "--source",
+    "sources",
+    multiple=True,
+    metavar="FILE",
+    help="A further source to compile with each kernel.",
+)
+@click.option(
+    "--connect",
+    multiple=True,
+    metavar="M:S:I=M:S:I[,...]",
+    help="Feed an output to inputs. Default: join tensors of one name.",
+)
+@click.option(
+    "--pkg-input",
+    "inputs",
+    multiple=True,
+    metavar="M:S:I",
+    help="A package input. Default: those that nothing feeds.",
+)
+@click.option(
+    "--pkg-output",
+    "outputs",
+    multiple=True,
+    metavar="M:S:I",
+    help="A package output. Default: those that feed nothing.",
+)
+@click.option(
+    "-m",
+    "--models",
+    "named",
+    multiple=True,
+    metavar="MODEL",
+    help="As in model2nnpkg: OUT is then the folder to put the package in.",
+)
+@click.option(
+    "-p",
+    "--nnpkg-name",
+    "name",
+    metavar="NAME",
+    help="As in model2nnpkg: write OUT/NAME. Default with -m: the first model's name.",
+)
 def pack(
-    models: tuple[str, ...], output: str | None, named: tuple[str, ...], name: str | None, **rest: Any
+    models: tuple[str, ...],
+    output: str | None,
+    named: tuple[str, ...],
+    name: str | None,
+    **rest: Any,
 ) -> None:
     """Pack models and their kernels.
 
@@ -62,7 +125,9 @@ def pack(
     if not (models := named + models):
         raise click.UsageError("Give a MODEL.")
     if named or name:
-        output = os.path.join(output or ".", name or os.path.splitext(os.path.basename(models[0]))[0])
+        output = os.path.join(
+            output or ".", name or os.path.splitext(os.path.basename(models[0]))[0]
+        )
     if not output:
         raise click.UsageError("Give -o OUT.")
     click.echo(printable(str(pack(models, output, **rest))))
@@ -74,8 +139,12 @@ def pack(
 @click.option("--name", help="The name in the library's file name. Default: its first op.")
 @_build_options
 def build(
-    sources: tuple[str, ...], output: str, name: str | None, targets: tuple[str, ...],
-    cc: tuple[str, ...], **rest: Any,
+    sources: tuple[str, ...],
+    output: str,
+    name: str | None,
+    targets: tuple[str, ...],
+    cc: tuple[str, ...],
+    **rest: Any,
 ) -> None:
     """Compile C or C++ kernels into one library for each target."""
     from ..build import BuildOptions, build
@@ -88,8 +157,13 @@ def build(
 @click.command()
 @click.argument("model")
 @click.option("-o", "--output", required=True, metavar="DIR", help="A new or empty folder.")
-@click.option("--lang", type=click.Choice(["c", "python"]), default="python", show_default=True,
-              help="The kernels' language.")
+@click.option(
+    "--lang",
+    type=click.Choice(["c", "python"]),
+    default="python",
+    show_default=True,
+    help="The kernels' language.",
+)
 def new(model: str, output: str, lang: str) -> None:
     """Start a kernel and a test for each unresolved op of a model."""
     from ..scaffold import scaffold
@@ -100,9 +174,11 @@ def new(model: str, output: str, lang: str) -> None:
     for note in notes:
         tell(f"warning: {note}")
     ops = " ".join(f"--op {path}" for path in kernels)
-    tell(f"Write each kernel's body, then: nnpkg run {model} {ops}" if kernels
-         else f"Every op of {model} has a kernel already, so nothing was written.")
-# fmt: on
+    tell(
+        f"Write each kernel's body, then: nnpkg run {model} {ops}"
+        if kernels
+        else f"Every op of {model} has a kernel already, so nothing was written."
+    )
 
 
 COMMANDS = (pack, build, new)

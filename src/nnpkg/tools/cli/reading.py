@@ -8,14 +8,21 @@ from ...spec.target import Target
 from .shared import json_option, print_json, provider_option, target_name
 
 
-# fmt: off
 @click.command()
 @click.argument("packages", nargs=-1, required=True, metavar="PKG...")
-@click.option("--target", "targets", multiple=True, type=target_name, metavar="ARCH-OS",
-              help="The board. Repeatable. Default: this machine.")
+@click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    type=target_name,
+    metavar="ARCH-OS",
+    help="The board. Repeatable. Default: this machine.",
+)
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @json_option
-def validate(packages: tuple[str, ...], targets: tuple[str, ...], strict: bool, as_json: bool) -> None:
+def validate(
+    packages: tuple[str, ...], targets: tuple[str, ...], strict: bool, as_json: bool
+) -> None:
     """Tell whether packages will run on a target."""
     from ..validate import report_json, validate
 
@@ -29,8 +36,12 @@ def validate(packages: tuple[str, ...], targets: tuple[str, ...], strict: bool, 
 
 @click.command()
 @click.argument("path", metavar="PKG")
-@click.option("--target", type=target_name, metavar="ARCH-OS",
-              help="The board to plan for. Default: this machine.")
+@click.option(
+    "--target",
+    type=target_name,
+    metavar="ARCH-OS",
+    help="The board to plan for. Default: this machine.",
+)
 @provider_option
 @click.option("--graph", metavar="OUT.svg|OUT.dot", help="Also draw the graph.")
 @json_option
@@ -50,7 +61,6 @@ def inspect(
         draw = picture.to_svg if graph.lower().endswith(".svg") else picture.to_dot
         output.write_file(graph, draw(plans).encode())
     print_json(found) if as_json else click.echo(inspection.render(found))
-# fmt: on
 
 
 @click.command()

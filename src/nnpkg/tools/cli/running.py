@@ -30,27 +30,49 @@ def _span(text: str) -> tuple[float, float]:
     return low, high
 
 
-# fmt: off
 _options = together(
-    click.option("-i", "--input", "-l", "--load", "files", multiple=True, metavar="[NAME=]FILE",
-                 help="An input: .npy, .npz, .h5, an image, lines of text, or raw values. "
-                 "Repeatable. Default: random values."),
-    click.option("--image-range", type=_span, metavar="LOW,HIGH",
-                 help="What black and white become. Default: 0,1, or an 8-bit input's whole range."),
+    click.option(
+        "-i",
+        "--input",
+        "-l",
+        "--load",
+        "files",
+        multiple=True,
+        metavar="[NAME=]FILE",
+        help="An input: .npy, .npz, .h5, an image, lines of text, or raw values. "
+        "Repeatable. Default: random values.",
+    ),
+    click.option(
+        "--image-range",
+        type=_span,
+        metavar="LOW,HIGH",
+        help="What black and white become. Default: 0,1, or an 8-bit input's whole range.",
+    ),
     click.option("--seed", type=click.IntRange(0), default=0, help="The seed of random inputs."),
-    click.option("--op", "ops", multiple=True, metavar="[NAME=]FILE",
-                 help="Your own kernel: .py, .c, .cc, .a or .so. Repeatable."),
+    click.option(
+        "--op",
+        "ops",
+        multiple=True,
+        metavar="[NAME=]FILE",
+        help="Your own kernel: .py, .c, .cc, .a or .so. Repeatable.",
+    ),
     click.option("--trust", is_flag=True, help="Allow the package's own code to run."),
-    click.option("--trust-digest", metavar="sha256:...",
-                 help="Allow it only if it has this digest, which `inspect` prints."),
-    click.option("--threads", type=click.IntRange(1, 1024), metavar="N",
-                 help="The engine's threads. Default: the package's NUM_THREADS, or 1."),
+    click.option(
+        "--trust-digest",
+        metavar="sha256:...",
+        help="Allow it only if it has this digest, which `inspect` prints.",
+    ),
+    click.option(
+        "--threads",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        help="The engine's threads. Default: the package's NUM_THREADS, or 1.",
+    ),
     provider_option,
     click.option("--fallback", is_flag=True, help="Go on without a provider that fails."),
     click.option("--model", metavar="NAME", help="Run this one of a package's models."),
     build_type_option,
 )
-# fmt: on
 
 
 def _session(path: str, given: dict[str, Any]) -> Session:
@@ -66,7 +88,6 @@ def _inputs(specs: Sequence[TensorSpec], given: dict[str, Any]) -> list[Array]:
     return arrays.random_inputs(specs, given["seed"])
 
 
-# fmt: off
 @click.command()
 @click.argument("path", required=False, metavar="PKG")
 @click.option("-o", "--output", metavar="OUT.npz", help="Save the outputs: .npz, .npy or .h5.")
@@ -96,7 +117,10 @@ def run(path: str | None, signature: str | None, **given: Any) -> None:
 
             spans = time_runs(once, count)
             times = (spans[:, 1] - spans[:, 0]) / 1e6
-            tell(f"{count} runs: mean {times.mean():.4g} ms, min {times.min():.4g}, max {times.max():.4g}")
+            tell(
+                f"{count} runs: mean {times.mean():.4g} ms, "
+                f"min {times.min():.4g}, max {times.max():.4g}"
+            )
         else:
             once()
     if given["output"]:
@@ -111,12 +135,28 @@ def run(path: str | None, signature: str | None, **given: Any) -> None:
 @click.argument("path", metavar="PKG")
 @click.option("--record", is_flag=True, help="Write the test case from this run.")
 @click.option("--force", is_flag=True, help="With --record, replace the one that is there.")
-@click.option("--atol", type=click.FloatRange(0), default=1e-3, show_default=True,
-              help="The absolute tolerance.")
-@click.option("--rtol", type=click.FloatRange(0), default=0.0, show_default=True,
-              help="The tolerance relative to the expected value, added to that.")
-@click.option("--timeout", type=click.FloatRange(0, 1e6, min_open=True), default=60.0,
-              show_default=True, metavar="SECONDS", help="When to call a kernel hung.")
+@click.option(
+    "--atol",
+    type=click.FloatRange(0),
+    default=1e-3,
+    show_default=True,
+    help="The absolute tolerance.",
+)
+@click.option(
+    "--rtol",
+    type=click.FloatRange(0),
+    default=0.0,
+    show_default=True,
+    help="The tolerance relative to the expected value, added to that.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 1e6, min_open=True),
+    default=60.0,
+    show_default=True,
+    metavar="SECONDS",
+    help="When to call a kernel hung.",
+)
 @_options
 def test(path: str, record: bool, atol: float, rtol: float, timeout: float, **given: Any) -> None:
     """Run a package against metadata/tc/input.h5 and expected.h5, in a child process."""
@@ -148,8 +188,13 @@ def test(path: str, record: bool, atol: float, rtol: float, timeout: float, **gi
 @click.command()
 @click.argument("path", metavar="PKG")
 @click.option("--runs", type=click.IntRange(1), help="Timed runs. Default: what fits in 2 s.")
-@click.option("--warmup", type=click.IntRange(0), default=3, show_default=True,
-              help="Runs between the first and the timed ones.")
+@click.option(
+    "--warmup",
+    type=click.IntRange(0),
+    default=3,
+    show_default=True,
+    help="Runs between the first and the timed ones.",
+)
 @click.option("--profile", is_flag=True, help="Also time each custom node and provider group.")
 @click.option("--trace", metavar="OUT.json", help="Write the profile as a Chrome trace.")
 @json_option
@@ -162,13 +207,15 @@ def bench(path: str, runs: int | None, warmup: int, trace: str | None, **given: 
     from ..output import write_file
 
     figures, events = bench(
-        lambda: _session(path, given), lambda session: _inputs(session.inputs, given),
-        runs, warmup, given["profile"] or bool(trace),
+        lambda: _session(path, given),
+        lambda session: _inputs(session.inputs, given),
+        runs,
+        warmup,
+        given["profile"] or bool(trace),
     )
     if trace:
         write_file(trace, json.dumps(events).encode())
     print_json({"format": 1, **figures}) if given["as_json"] else click.echo(render(figures))
-# fmt: on
 
 
 COMMANDS = (run, test, bench)

@@ -1,0 +1,149 @@
+"""Calling a kernel that is a Python function or class."""
+
+from __future__ import annotations
+
+from functools import partial
+from sys import getrefcount
+from typing import Any
+
+import numpy as np
+
+from ..spec.errors import counted
+from ..spec.model import Node
+from ..spec.tensor import (
+    STRING,
+    conform,
+    describe,
+)
+from .binding import Unfit, bind, parameters_of
+from .bridge import MAY_BE_DYNAMIC, PYTHON_PREPARE, Memory
+from .calls import BorrowingCall
+from .kernel import Kernel
+from .lending import Lender, is_plain, store
+from .registry import has_own
+
+_ndarray = np.ndarray
+
+
+class FunctionCall(BorrowingCall):
+    def __init__(self, node: Node, kernel: Kernel, lender: Lender) -> None:
+        super().__init__(node, kernel, lender)
+        self.body, self.dynamic = kernel._body, kernel._dynamic
+        self.own_shape = not self.shape_rule and has_own(self.body, "shape")
+        self.reset()
+        if self.binding.wants_out and self.dynamic:
+            raise Unfit("a dynamic kernel cannot take `out`, which has no shape yet")
+        self.flags = PYTHON_PREPARE * bool(self.shape_rule or self.dynamic)
+        self.flags |= MAY_BE_DYNAMIC * (not self.binding.wants_out)
+
+    def reset(self) -> None:
+        node, self.function = self.node, self.body
+        if isinstance(self.body, type):
+            binding = bind(parameters_of(self.body), 0, node, self.options)
+            self.function = self.body(**binding.keywords(node))
+            if not callable(self.function):
+                raise Unfit("its class has no __call__ method")
+            parameters = parameters_of(self.body.__call__)[1:]
+            if self.own_shape:
+                self.shape_rule = self.function.shape
+        else:
+            parameters = parameters_of(self.body)
+        self.binding = bind(parameters, len(node.inputs), node, self.options)
+        self.forget()
+
+    def prepare(self) -> None:
+        for at in range(len(self.node.outputs) * self.dynamic):
+            self.handle.set_dynamic(at)
+        super().prepare()
+
+    def borrow(self) -> None:
+        lend, handle = self.lender.lend, self.handle
+        sources = handle.inputs()
+        targets = [handle.output(at) for at in range(len(self.node.outputs))]
+        inputs = [memory and lend(memory, memory.variable) for memory in sources]
+        self.outputs = outputs = [
+            lend(memory, True) if self._is_fixed(memory) else None for memory in targets
+        ]
+        # Strings and packed types are copies, which are good for one run only.
+        self.copies = not all(is_plain(memory) for memory in sources if memory)
+        wants_node = self.binding.wants_node
+        keywords = self.binding.keywords(self.current(True) if wants_node else self.node)
+        lent: list[Any] = [a for a, memory in zip(inputs, sources) if memory and is_plain(memory)]
+        self.out = self.shape = None
+        if self.binding.wants_out:
+            if any(array is None for array in outputs):
+                raise Unfit("`out` is not available for strings or types below 8 bits")
+            self.out = keywords["out"] = outputs[0] if len(outputs) == 1 else tuple(outputs)
+            lent += [*outputs, self.out] if len(outputs) > 1 else outputs
+        elif len(outputs) == 1 and outputs[0] is not None:
+            self.shape, self.dtype = outputs[0].shape, outputs[0].dtype
+        self.call = partial(self.function, *inputs, **keywords)
+        self.watch(lent)
+
+    def _is_fixed(self, memory: Memory) -> bool:
+        return is_plain(memory) and bool(
+            memory.address or (self.binding.wants_out and not memory.size)
+        )
+
+    def eval(self) -> None:
+        result = self.call()
+        if type(result) is _ndarray and result.shape == self.shape and result.dtype is self.dtype:
+            self.outputs[0][...] = result  # type: ignore[index]
+        elif self.out is None or not (result is None or result is self.out):
+            self._store(result)
+        del result
+        references = -len(self.watched)  # The loop's variable holds one more of each.
+        for lent in self.watched:
+            references += getrefcount(lent)
+        if references > self.references:
+            del lent
+            self.check_returned()
+        if self.copies:
+            self.call = self._with_fresh_copies
+
+    def _with_fresh_copies(self) -> Any:
+        self.borrow()
+        self.references = sum(map(getrefcount, self.watched))
+        return self.call()
+
+    def _store(self, result: Any) -> None:
+        specs = self.node.outputs
+        several = isinstance(result, tuple) or (isinstance(result, list) and len(specs) != 1)
+        results = result if several else () if result is None else (result,)
+        if len(results) != len(specs):
+            what = "None" if result is None else counted(len(results), "array")
+            raise Unfit(f"it returned {what}, and the node has {counted(len(specs), 'output')}")
+        for at, (value, spec, view) in enumerate(zip(results, specs, self.outputs)):
+            try:
+                array = conform(value, spec.dtype)
+            except TypeError as error:
+                raise Unfit(f"it returned {error} for output {at}, a {spec}") from None
+            memory = None if view is not None else self.handle.output(at)
+            fixed = (
+                view.shape
+                if view is not None
+                else memory.shape
+                if memory and memory.address
+                else None
+            )
+            free = -1 in spec.shape_signature and not self.dynamic
+            if array.shape != fixed and (
+                fixed is not None or (free and not spec.accepts(array.shape))
+            ):
+                raise Unfit(
+                    f"it returned {describe(array.dtype, array.shape)} for output {at}, a "
+                    f"{describe(spec.dtype, spec.shape_signature if fixed is None else fixed)}; if "
+                    "that is meant, give it a shape function or dynamic=True"
+                )
+            if view is not None:
+                view[...] = array
+                continue
+            self.handle.set_shape(at, array.shape)
+            if (memory := self.handle.output(at)).type == STRING:
+                self.handle.set_strings(at, array.ravel().tolist())
+            else:
+                store(array, memory)
+
+    def forget(self) -> None:
+        super().forget()
+        self.outputs, self.out, self.shape = [], None, None
