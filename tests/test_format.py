@@ -114,6 +114,8 @@ def test_the_config_file(encoding):
     assert config == {"NUM_THREADS": "2", "BACKENDS": "cpu;a=b"}
     report = nnpkg.validate("p")
     assert codes(report, "warning") == {"config-line"} and "does not use BACKENDS" in str(report)
+    write("p/metadata/c.cfg", "num_threads=2")
+    assert "Keys are case-sensitive" in cli("run", "p").stderr
     write("p/metadata/c.cfg", 'NUM_THREADS="2"')
     assert codes(nnpkg.validate("p")) == {"config-value"}
 

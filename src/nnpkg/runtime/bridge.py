@@ -16,7 +16,7 @@ from ..spec.tensor import STRING, Array, Shape, decode, numpy_dtype
 from .paths import native_folder
 
 # As in native/api.h.
-ACTIONS = 4
+ACTIONS = 5
 PYTHON_PREPARE, MAY_BE_DYNAMIC, MODEL_OPTIONS = 1, 2, 4
 _VARIABLE = 2
 
@@ -70,6 +70,7 @@ def _library() -> Any:
         ("add_step", _pointer, _pointer, _pointer),
         ("delegate", _pointer, _pointer),
         ("reset", _int, _pointer),
+        ("watch", None, _pointer, _pointer, _size),
         ("forget_views", None, _pointer),
         ("take_failure", _text, _pointer, _pointer),
         ("tensor", None, _pointer, _int, _int, _pointer),
@@ -155,6 +156,11 @@ class NodeHandle:
     def output(self, index: int) -> Memory:
         return _memory(self._node.outputs[index][0])
 
+    def watch(self, objects: Sequence[object]) -> None:
+        """The caller keeps them alive for as long as it may be asked to eval."""
+        addresses = np.array(list(map(id, objects)), np.uintp).tobytes()
+        _library().nnb_watch(self._address, addresses, len(objects))
+
     def fail(self, message: str) -> None:
         self._node.host[0].fail(self._address, message.encode(errors="backslashreplace"))
 
@@ -195,7 +201,7 @@ class Bridge:
                 (model.tensor_names.bytes_of(first + at)[:4096], at, model.types[first + at])
                 for at in ({0, count // 2, count - 1} if count else ())
             ]
-            offered = not model.graph_names.bytes_of(subgraph).startswith(b"VALIDATION:")
+            offered = model.is_offered(subgraph)
             array = (_Landmark * len(marks))(*marks)
             self._api.nnb_add_subgraph(self._handle, offered, count, array, len(marks))
 

@@ -12,10 +12,7 @@ import numpy as np
 
 from ..spec.errors import counted
 from ..spec.model import Node
-from ..spec.tensor import (
-    TensorSpec,
-    dtype_name,
-)
+from ..spec.tensor import TensorSpec, dtype_name
 from .binding import Unfit, bind, parameters_of
 from .bridge import PYTHON_PREPARE, Memory, NodeHandle
 from .kernel import Kernel
@@ -84,6 +81,8 @@ class Call:
 
     def eval_moved(self) -> None: ...
 
+    def check_kept(self) -> None: ...
+
     def reset(self) -> None: ...
 
     def forget(self) -> None:
@@ -91,7 +90,7 @@ class Call:
 
 
 class BorrowingCall(Call):
-    """Builds its views once, and after each call checks that the kernel kept none."""
+    """Builds its views once, and has the bridge check after each call that none was kept."""
 
     call: Callable[[], Any]
     watched: Sequence[object] = ()
@@ -109,9 +108,10 @@ class BorrowingCall(Call):
         self.forget()
         self.borrow()
         self.references = sum(map(getrefcount, self.watched))
+        self.handle.watch(self.watched)
         self.eval()
 
-    def check_returned(self) -> None:
+    def check_kept(self) -> None:
         gc.collect()  # The kernel's own garbage may hold them.
         if sum(map(getrefcount, self.watched)) > self.references:
             raise Unfit("it kept an array that was lent for one call only; keep a .copy() of it")

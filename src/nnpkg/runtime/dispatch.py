@@ -139,7 +139,7 @@ class Dispatcher:
             call.handle = handle
             self._calls.append((step, call))
             explain = partial(_explain, call, self.bridge.raised)
-            actions = [call.eval, call.eval_moved, call.prepare, explain]
+            actions = [call.eval, call.eval_moved, call.prepare, call.check_kept, explain]
         self.bridge.actions += actions
 
     def failure(self) -> BaseException | None:

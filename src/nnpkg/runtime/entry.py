@@ -77,12 +77,12 @@ class Entry:
 
         if len(sources) != 1 or len(results) != 1 or self._in_place:
             return general
-        (source,), ((dtype, shape),), copy = sources, expected, results[0].copy
+        (source,), ((dtype, shape),), copy = sources, expected, results[0].__copy__
 
         def single(inputs: Any) -> list[Array] | None:
             if type(inputs) is not list or len(inputs) != 1:
                 return None
-            x = inputs[0]
+            (x,) = inputs
             if type(x) is not ndarray or x.dtype is not dtype or x.shape != shape:
                 return None
             source[...] = x

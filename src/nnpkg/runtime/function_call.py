@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
-from sys import getrefcount
 from typing import Any
 
 import numpy as np
 
 from ..spec.errors import counted
 from ..spec.model import Node
-from ..spec.tensor import (
-    STRING,
-    conform,
-    describe,
-)
+from ..spec.tensor import STRING, Array, conform, describe
 from .binding import Unfit, bind, parameters_of
 from .bridge import MAY_BE_DYNAMIC, PYTHON_PREPARE, Memory
 from .calls import BorrowingCall
@@ -64,8 +59,6 @@ class FunctionCall(BorrowingCall):
         self.outputs = outputs = [
             lend(memory, True) if self._is_fixed(memory) else None for memory in targets
         ]
-        # Strings and packed types are copies, which are good for one run only.
-        self.copies = not all(is_plain(memory) for memory in sources if memory)
         wants_node = self.binding.wants_node
         keywords = self.binding.keywords(self.current(True) if wants_node else self.node)
         lent: list[Any] = [a for a, memory in zip(inputs, sources) if memory and is_plain(memory)]
@@ -91,20 +84,6 @@ class FunctionCall(BorrowingCall):
             self.outputs[0][...] = result  # type: ignore[index]
         elif self.out is None or not (result is None or result is self.out):
             self._store(result)
-        del result
-        references = -len(self.watched)  # The loop's variable holds one more of each.
-        for lent in self.watched:
-            references += getrefcount(lent)
-        if references > self.references:
-            del lent
-            self.check_returned()
-        if self.copies:
-            self.call = self._with_fresh_copies
-
-    def _with_fresh_copies(self) -> Any:
-        self.borrow()
-        self.references = sum(map(getrefcount, self.watched))
-        return self.call()
 
     def _store(self, result: Any) -> None:
         specs = self.node.outputs
@@ -113,36 +92,35 @@ class FunctionCall(BorrowingCall):
         if len(results) != len(specs):
             what = "None" if result is None else counted(len(results), "array")
             raise Unfit(f"it returned {what}, and the node has {counted(len(specs), 'output')}")
-        for at, (value, spec, view) in enumerate(zip(results, specs, self.outputs)):
+        for at, (value, spec) in enumerate(zip(results, specs)):
             try:
                 array = conform(value, spec.dtype)
             except TypeError as error:
                 raise Unfit(f"it returned {error} for output {at}, a {spec}") from None
-            memory = None if view is not None else self.handle.output(at)
-            fixed = (
-                view.shape
-                if view is not None
-                else memory.shape
-                if memory and memory.address
-                else None
+            self._store_one(at, array)
+
+    def _store_one(self, at: int, array: Array) -> None:
+        spec, view = self.node.outputs[at], self.outputs[at]
+        if view is not None and view.shape == array.shape:
+            view[...] = array
+            return
+        memory = self.handle.output(at)
+        if memory.address:  # Only a dynamic output has none yet.
+            wanted, fits = memory.shape, array.shape == memory.shape
+        else:
+            wanted = spec.shape_signature
+            fits = self.dynamic or -1 not in wanted or spec.accepts(array.shape)
+        if not fits:
+            raise Unfit(
+                f"it returned {describe(array.dtype, array.shape)} for output {at}, a "
+                f"{describe(spec.dtype, wanted)}; if that is meant, give it a shape function or "
+                "dynamic=True"
             )
-            free = -1 in spec.shape_signature and not self.dynamic
-            if array.shape != fixed and (
-                fixed is not None or (free and not spec.accepts(array.shape))
-            ):
-                raise Unfit(
-                    f"it returned {describe(array.dtype, array.shape)} for output {at}, a "
-                    f"{describe(spec.dtype, spec.shape_signature if fixed is None else fixed)}; if "
-                    "that is meant, give it a shape function or dynamic=True"
-                )
-            if view is not None:
-                view[...] = array
-                continue
-            self.handle.set_shape(at, array.shape)
-            if (memory := self.handle.output(at)).type == STRING:
-                self.handle.set_strings(at, array.ravel().tolist())
-            else:
-                store(array, memory)
+        self.handle.set_shape(at, array.shape)
+        if memory.type == STRING:
+            self.handle.set_strings(at, array.ravel().tolist())
+        else:
+            store(array, self.handle.output(at))
 
     def forget(self) -> None:
         super().forget()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from sys import getrefcount
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,5 +70,3 @@ class NnfwCall(BorrowingCall):
 
     def eval(self) -> None:
         self.call()
-        if sum(map(getrefcount, self.watched)) > self.references:
-            self.check_returned()

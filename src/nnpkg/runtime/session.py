@@ -8,7 +8,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from ..spec.config import MAX_THREADS
 from ..spec.declaration import Declaration
@@ -42,6 +42,11 @@ if TYPE_CHECKING:
 DEFAULT_THREADS = 1
 _T = TypeVar("_T")
 _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+
+
+def _busy(_: object) -> NoReturn:
+    """A Session's shortcut while it is at work. Only its own kernels can get to call it."""
+    raise Error("A kernel cannot use the Session that is running it. Open another.")
 
 
 class Session:
@@ -93,10 +98,11 @@ class Session:
             key: interface_of(self._model, s) for key, s in self._signatures.items()
         }
 
-        self._lock, self._busy, self._closed = threading.RLock(), False, False
+        self._lock, self._closed = threading.RLock(), False
         self._providers: list[Provider | str] = list(self._wanted)
         self._plans: list[Plan] = []
         self._shortcut: Shortcut | None = None
+        self._next_shortcut: Shortcut | None = None
         self._observers: dict[int, Observer] = {}  # By position among the stages.
         _sessions.add(self)
 
@@ -153,13 +159,13 @@ class Session:
             shortcut = self._shortcut
             if shortcut is not None and signature is None and out is None:
                 try:
-                    # Absent while it runs, so that a kernel's own call takes the checked way.
-                    self._shortcut, self._busy = None, True
+                    self._shortcut = _busy
                     results = shortcut(inputs)
-                finally:
-                    self._busy = False
-                if results is not None:
                     self._shortcut = shortcut
+                except BaseException:
+                    self._shortcut = shortcut if shortcut is _busy else None
+                    raise
+                if results is not None:
                     return results
             return self._exclusively(self._run, inputs, signature, out)
         finally:
@@ -180,9 +186,9 @@ class Session:
     def close(self) -> None:
         """Frees the engine, after any run on another thread. It may be called again."""
         with self._lock:
-            if self._busy:
-                raise Error("A kernel cannot close the Session that is running it.")
-            self._closed = True
+            if self._shortcut is _busy:
+                _busy(None)
+            self._closed, self._shortcut = True, None
             self._unload()
             self._plans, self._providers = [], []
             for name in ("_package", "_model"):
@@ -214,10 +220,10 @@ class Session:
         with self._lock:
             if self._closed:
                 raise Error("This Session is closed. Open another.")
-            if self._busy:
-                raise Error("A kernel cannot use the Session that is running it. Open another.")
+            if self._shortcut is _busy:
+                _busy(None)
             try:
-                self._shortcut, self._busy = None, True
+                self._shortcut, self._next_shortcut = _busy, None
                 while True:
                     try:
                         return action(*arguments)
@@ -225,7 +231,7 @@ class Session:
                         if not self._fall_back(error):
                             raise
             finally:
-                self._busy = False
+                self._shortcut, self._next_shortcut = self._next_shortcut, None
 
     def _fall_back(self, error: KernelError) -> bool:
         failed = getattr(error, "provider", None)
@@ -238,7 +244,7 @@ class Session:
         return True
 
     def _unload(self) -> None:
-        stages, self._stages, self._shortcut = self._stages, (), None
+        stages, self._stages = self._stages, ()
         for stage in stages:
             stage.close()
 
@@ -295,7 +301,7 @@ class Session:
             results = entry.run(inputs, out)
             # The shortcut has no way to fall back.
             if key is None and not (self._providers and self._options["fallback"]):
-                self._shortcut = entry.shortcut
+                self._next_shortcut = entry.shortcut
         return results if out is None else deliver(results, out)
 
     def _run_wired(self, inputs: list[Array], copy: bool) -> list[Array]:
@@ -314,12 +320,12 @@ class Session:
     def _after_fork(self) -> None:
         """The child has none of the parent's other threads: neither workers nor a lock's owner."""
         free = self._lock.acquire(blocking=False)
-        if free and self._busy:  # One of its own kernels forked.
+        if free and self._shortcut is _busy:  # One of its own kernels forked.
             self._lock.release()
             return
-        self._lock, self._busy = threading.RLock(), False
+        self._lock = threading.RLock()
         if not free or self._threads > 1 or self._providers:
-            leak((self._stages, self._plans, self._providers))  # Teardown would wait for them.
+            leak(dict(vars(self)))  # Its teardown would wait for those threads.
             self._stages, self._shortcut, self._plans = (), None, []
             self._providers = list(self._wanted)
 

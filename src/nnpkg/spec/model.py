@@ -156,6 +156,10 @@ class Model:
     def num_tensors(self, subgraph: int) -> int:
         return int(self.tensor_bounds[subgraph + 1] - self.tensor_bounds[subgraph])
 
+    def is_offered(self, subgraph: int) -> bool:
+        """Whether the engine lets delegates see a subgraph."""
+        return not self.graph_names.bytes_of(subgraph).startswith(b"VALIDATION:")
+
     def node_rows(self, subgraph: int) -> range:
         return range(self.node_bounds[subgraph], self.node_bounds[subgraph + 1])
 

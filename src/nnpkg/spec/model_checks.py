@@ -17,6 +17,7 @@ _EXPORT = "Export the model again."
 _SHOWN = 5
 _BITS = np.array([bits for _, bits in TYPES])
 
+_codes: tuple[int, ...]
 # By builtin code: the first input that may be omitted. For all others, none may.
 _FIRST_OPTIONAL = np.full(LAST_CODE + 1, 1 << 30)
 for _codes, _first in (
@@ -27,8 +28,17 @@ for _codes, _first in (
     ((CUSTOM,), 0),
 ):
     _FIRST_OPTIONAL[list(_codes)] = _first
-# CALL_ONCE, HASHTABLE, VAR_HANDLE and STABLEHLO_IOTA take no input.
-_NO_INPUTS = (CUSTOM, CALL_ONCE, 136, 142, 190)
+# By builtin code: the fewest inputs. XNNPACK reads some before anything counts them.
+_LEAST_INPUTS = np.ones(LAST_CODE + 1, int)
+for _codes, _least in (
+    ((CUSTOM, CALL_ONCE, 136, 142, 196), 0),  # Also HASHTABLE, VAR_HANDLE and STABLEHLO_IOTA.
+    ((0, 18, 41, 42, 54, 55, 57, 78, 99), 2),  # Arithmetic on two operands.
+    ((3, 4, 9, 126), 2),  # CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, BATCH_MATMUL.
+    ((23, 34, 39, 40, 49, 70, 74, 82, 89), 2),  # Those with a size, padding, order or axis.
+    ((65, 67), 3),  # SLICE, TRANSPOSE_CONV.
+    ((45,), 4),  # STRIDED_SLICE.
+):
+    _LEAST_INPUTS[list(_codes)] = _least
 # CALL_ONCE, HASHTABLE_IMPORT and ASSIGN_VARIABLE give no output; a branch need not.
 _NO_OUTPUTS = (CUSTOM, CALL_ONCE, 138, 144, IF)
 # By builtin code: the tag of its options table, and the slots that must be positive.
@@ -100,9 +110,14 @@ class _Checker:
             "model-index",
             lambda row: f"{self.tensor(row)} names a buffer that does not exist",
         )
+        # The engine keeps delegates away from these, and we reach a subgraph through ours.
+        for graph in {0, *(signature.subgraph for signature in model.signatures.values())}:
+            if graph < model.num_subgraphs and not model.is_offered(graph):
+                message = f"subgraph {graph} is an entry point, and is named VALIDATION:"
+                self.findings.append(Finding("model-index", model.place, message, "Rename it."))
         for key, (graph, inputs, outputs) in model.signatures.items():
             if graph >= model.num_subgraphs or not (
-                {index for _, index in inputs} == set(model.graph_inputs.row(graph))
+                {index for _, index in inputs} <= set(model.graph_inputs.row(graph))
                 and all(index < self.graph_sizes[graph] for _, index in outputs)
             ):
                 message = f"signature '{key}' does not fit the subgraph that it names"
@@ -243,16 +258,16 @@ class _Checker:
             "model-operand",
             lambda at: f"{self.node(rows[at])} omits input {slots[at]}, which it needs",
         )
-        for lists, exempt, noun in (
-            (inputs, _NO_INPUTS, "inputs"),
-            (model.node_outputs, _NO_OUTPUTS, "outputs"),
-        ):
-            if not (empty := lists.lengths == 0).any():
-                continue
+        report(
+            inputs.lengths < _LEAST_INPUTS[codes],
+            "model-operand",
+            lambda row: f"{self.node(row)} needs at least {_LEAST_INPUTS[codes[row]]} inputs",
+        )
+        if (empty := model.node_outputs.lengths == 0).any():
             report(
-                empty & ~np.isin(codes, exempt),
+                empty & ~np.isin(codes, _NO_OUTPUTS),
                 "model-operand",
-                lambda row: f"{self.node(row)} has no {noun}",  # noqa: B023
+                lambda row: f"{self.node(row)} has no outputs",
             )
 
     def _option(self, rows: Array, tag: int, slot: int, absent: int) -> Array:

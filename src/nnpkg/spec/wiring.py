@@ -16,7 +16,9 @@ def execution_order(wiring: Wiring, count: int) -> list[int]:
     """The models that are wired at all, each after those that feed it."""
     ports = [*wiring.inputs, *wiring.outputs, *(port for edge in wiring.edges for port in edge)]
     wired = {port.model for port in ports}
-    sorter = graphlib.TopologicalSorter[int]({at: () for at in range(count) if at in wired})
+    sorter: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter(
+        {at: () for at in range(count) if at in wired}
+    )
     for source, sink in wiring.edges:
         sorter.add(sink.model, source.model)
     return list(sorter.static_order())

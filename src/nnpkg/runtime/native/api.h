@@ -13,8 +13,15 @@ extern "C" {
 
 using nnb_guard = int (*)(void (*body)(void *), void *argument, char *message, size_t capacity);
 
-// What Python can do for a step. The last passes on the message of what another has raised.
-enum { NNB_EVAL, NNB_EVAL_MOVED, NNB_PREPARE, NNB_EXPLAIN, NNB_ACTIONS };
+// What Python can do for a step.
+enum {
+  NNB_EVAL,
+  NNB_EVAL_MOVED,  // Its views of the tensors are stale.
+  NNB_PREPARE,
+  NNB_KEPT,     // After an eval, the objects of nnb_watch have more references than before.
+  NNB_EXPLAIN,  // Pass on the message of what another action has raised.
+  NNB_ACTIONS
+};
 
 enum {
   NNB_PYTHON_PREPARE = 1,  // Call Python before the op's own prepare.
@@ -57,6 +64,8 @@ NNB_API void nnb_add_subgraph(nnpkg::Bridge *, int32_t offered, int32_t num_tens
 NNB_API nnpkg_node *nnb_add_step(nnpkg::Bridge *, const nnb_step *);
 NNB_API void *nnb_delegate(nnpkg::Bridge *);
 NNB_API int32_t nnb_reset(nnpkg::Bridge *);
+// In NNB_EVAL_MOVED: the Python objects that are lent to the kernel until the next one.
+NNB_API void nnb_watch(nnpkg_node *, const void *const *objects, size_t count);
 // Python has dropped its views: the next eval of each step says NNB_EVAL_MOVED.
 NNB_API void nnb_forget_views(nnpkg::Bridge *);
 // Takes the last failure's message, or NULL. The step is -1 if no kernel is at fault.

@@ -1,4 +1,6 @@
-// Calls into Python through a few functions of its stable ABI, found at run time. A ctypes
+// A Python kernel, as an entry of the one kernel table.
+//
+// It is called through a few functions of the stable ABI, found at run time. A ctypes
 // callback would cost several times as much, and would lose an exception raised on entry.
 #include <dlfcn.h>
 
@@ -39,7 +41,60 @@ bool CallAction(const Bridge &bridge, int index) {
   return false;
 }
 
+struct State {
+  bool fresh = false;
+  std::vector<void *> addresses;  // Those that Python's views were built on.
+  std::vector<const void *> lent;
+  size_t references = 0;
+
+  size_t CountReferences() const {
+    size_t sum = 0;
+    // Every object starts with its count.
+    for (const void *object : lent) sum += *static_cast<const uint32_t *>(object);
+    return sum;
+  }
+};
+
+State &StateOf(nnpkg_node *node) { return *static_cast<State *>(node->state); }
+
+// Python gets strings and packed types as copies, which are good for one call only.
+bool IsCopied(int dtype) {
+  return dtype == NNPKG_STRING || dtype == NNPKG_INT4 || dtype == NNPKG_UINT4 ||
+         dtype == NNPKG_INT2;
+}
+
+nnpkg_status Create(nnpkg_node *node) {
+  node->state = new State;
+  StateOf(node).addresses.resize(node->num_inputs + node->num_outputs);
+  return NNPKG_OK;
+}
+
+nnpkg_status Forget(nnpkg_node *node) {
+  StateOf(node).fresh = false;
+  return NNPKG_OK;
+}
+
+nnpkg_status Eval(nnpkg_node *node) {
+  Step &step = Step::Of(node);
+  State &state = StateOf(node);
+  bool moved = !state.fresh;
+  for (size_t i = 0; i < step.tensors.size(); ++i)
+    if (const nnpkg_tensor *tensor = step.tensors[i]) {
+      moved |= state.addresses[i] != tensor->data || IsCopied(tensor->dtype);
+      state.addresses[i] = tensor->data;
+    }
+  state.fresh = false;
+  NNPKG_TRY(step.CallPython(moved ? NNB_EVAL_MOVED : NNB_EVAL));
+  if (state.CountReferences() > state.references) NNPKG_TRY(step.CallPython(NNB_KEPT));
+  state.fresh = true;
+  return NNPKG_OK;
+}
+
+void Destroy(nnpkg_node *node) { delete &StateOf(node); }
+
 }  // namespace
+
+const nnpkg_op kPythonAdapter = {sizeof(nnpkg_op), "", Create, Forget, Eval, Forget, Destroy};
 
 void Gil::Hold(bool wanted) {
   if (wanted && !held_) state_ = PyGILState_Ensure();
@@ -58,3 +113,9 @@ nnpkg_status Step::CallPython(int action) {
 }
 
 }  // namespace nnpkg
+
+void nnb_watch(nnpkg_node *node, const void *const *objects, size_t count) {
+  nnpkg::State &state = nnpkg::StateOf(node);
+  state.lent.assign(objects, objects + count);
+  state.references = state.CountReferences();
+}

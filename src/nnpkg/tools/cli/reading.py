@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from ...spec.target import Target
-from .shared import json_option, print_json, provider_option, target_name
+from .shared import json_option, print_json, provider_option, target_name, tell_warnings
 
 
 @click.command()
@@ -55,6 +55,7 @@ def inspect(
     if graph and not graph.lower().endswith((".svg", ".dot", ".gv")):
         raise click.BadParameter("give a file that ends in .svg or .dot", param_hint="--graph")
     package, board = open_package(path), Target.parse(target) if target else Target.host()
+    tell_warnings(package)
     plans = inspection.plan_package(package, board, providers)
     found = inspection.describe_package(package, board, plans, bool(providers))
     if graph:

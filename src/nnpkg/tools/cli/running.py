@@ -18,6 +18,7 @@ from .shared import (
     print_json,
     provider_option,
     tell,
+    tell_warnings,
     together,
 )
 
@@ -78,7 +79,9 @@ _options = together(
 def _session(path: str, given: dict[str, Any]) -> Session:
     same = {key: given[key] for key in ("threads", "providers", "fallback", "model", "build_type")}
     trust = given["trust_digest"] if given["trust_digest"] is not None else given["trust"]
-    return Session(path, ops=load_ops(given["ops"]), trust=trust, **same)
+    session = Session(path, ops=load_ops(given["ops"]), trust=trust, **same)
+    tell_warnings(session._package)
+    return session
 
 
 def _inputs(specs: Sequence[TensorSpec], given: dict[str, Any]) -> list[Array]:

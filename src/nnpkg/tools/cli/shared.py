@@ -9,6 +9,7 @@ import click
 
 from ...runtime.registry import Registry
 from ...spec.errors import Error, printable
+from ...spec.package import Package
 from ...spec.target import Target
 from ..op_argument import split_name
 
@@ -17,6 +18,12 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 def tell(message: str) -> None:
     click.echo(printable(message), err=True)
+
+
+def tell_warnings(package: Package) -> None:
+    for finding in package.findings:
+        if finding.severity == "warning":
+            tell(f"warning: {finding}")
 
 
 def print_json(value: Any) -> None:

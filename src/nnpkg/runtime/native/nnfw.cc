@@ -1,4 +1,4 @@
-// nnfw eval functions and Python kernels, as entries of the one kernel table.
+// An nnfw eval function, as an entry of the one kernel table.
 #include <algorithm>
 
 #include "bridge.h"
@@ -6,20 +6,12 @@
 namespace nnpkg {
 namespace {
 
-template <typename State>
-State &StateOf(nnpkg_node *node) {
-  return *static_cast<State *>(node->state);
-}
-
-template <typename State>
-void Destroy(nnpkg_node *node) {
-  delete static_cast<State *>(node->state);
-}
-
 struct NnfwState {
   std::vector<nnfw_operand> operands;
   std::string userdata;  // Writable, and writes last until reset.
 };
+
+NnfwState &StateOf(nnpkg_node *node) { return *static_cast<NnfwState *>(node->state); }
 
 NNFW_TYPE NnfwType(int dtype) {
   switch (dtype) {
@@ -41,7 +33,7 @@ NNFW_TYPE NnfwType(int dtype) {
 }
 
 nnpkg_status NnfwReset(nnpkg_node *node) {
-  StateOf<NnfwState>(node).userdata = Step::Of(node).options;
+  StateOf(node).userdata = Step::Of(node).options;
   return NNPKG_OK;
 }
 
@@ -52,7 +44,7 @@ nnpkg_status NnfwCreate(nnpkg_node *node) {
 
 nnpkg_status NnfwPrepare(nnpkg_node *node) {
   const auto &tensors = Step::Of(node).tensors;
-  auto &operands = StateOf<NnfwState>(node).operands;
+  auto &operands = StateOf(node).operands;
   operands.assign(tensors.size(), {});
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (!tensors[i]) continue;
@@ -67,7 +59,7 @@ nnpkg_status NnfwPrepare(nnpkg_node *node) {
 }
 
 nnpkg_status NnfwEval(nnpkg_node *node) {
-  auto &state = StateOf<NnfwState>(node);
+  auto &state = StateOf(node);
   nnfw_operand *operands = state.operands.data();
   const size_t inputs = node->num_inputs, outputs = node->num_outputs;
   for (size_t i = 0; i < inputs + outputs; ++i)
@@ -77,39 +69,11 @@ nnpkg_status NnfwEval(nnpkg_node *node) {
   return NNPKG_OK;
 }
 
-// The addresses that Python's array views were built on. Empty if they are stale.
-using PythonState = std::vector<void *>;
-
-nnpkg_status PythonCreate(nnpkg_node *node) {
-  node->state = new PythonState;
-  return NNPKG_OK;
-}
-
-nnpkg_status PythonForget(nnpkg_node *node) {
-  StateOf<PythonState>(node).clear();
-  return NNPKG_OK;
-}
-
-nnpkg_status PythonEval(nnpkg_node *node) {
-  Step &step = Step::Of(node);
-  PythonState &seen = StateOf<PythonState>(node);
-  bool moved = seen.empty();
-  seen.resize(step.tensors.size() + 1);
-  for (size_t i = 0; i < step.tensors.size(); ++i) {
-    void *data = step.tensors[i] ? step.tensors[i]->data : nullptr;
-    moved |= seen[i] != data;
-    seen[i] = data;
-  }
-  const nnpkg_status status = step.CallPython(moved ? NNB_EVAL_MOVED : NNB_EVAL);
-  if (status != NNPKG_OK) seen.clear();
-  return status;
-}
+void NnfwDestroy(nnpkg_node *node) { delete &StateOf(node); }
 
 }  // namespace
 
-const nnpkg_op kNnfwAdapter = {sizeof(nnpkg_op), "",        NnfwCreate,        NnfwPrepare,
-                               NnfwEval,         NnfwReset, Destroy<NnfwState>};
-const nnpkg_op kPythonAdapter = {sizeof(nnpkg_op), "",           PythonCreate,        PythonForget,
-                                 PythonEval,       PythonForget, Destroy<PythonState>};
+const nnpkg_op kNnfwAdapter = {sizeof(nnpkg_op), "",        NnfwCreate, NnfwPrepare,
+                               NnfwEval,         NnfwReset, NnfwDestroy};
 
 }  // namespace nnpkg
