@@ -27,7 +27,7 @@ lint: $(VENV)/test.stamp $(VENV)/lint.stamp
 # Leak checks are off because Python frees little at exit; the soak test watches for leaks.
 sanitize: $(VENV)/test.stamp $(VENV)/lint.stamp
 	$(BIN)/cmake -S . -B build/sanitize -DNNPKG_SANITIZE=ON -DNNPKG_WERROR=ON
-	$(BIN)/cmake --build build/sanitize --parallel 2
+	$(BIN)/cmake --build build/sanitize --parallel 2 -- --no-print-directory
 	$(BIN)/cmake --install build/sanitize --prefix build/sanitize/install
 	_NNPKG_NATIVE=$(CURDIR)/build/sanitize/install/nnpkg/_native ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \

@@ -149,11 +149,20 @@ def two_threads():
         for _ in range(50):
             session.run([x])
 
+    loop = ctypes.CDLL("./libAddOne.so").call_often
     with ThreadPoolExecutor(2) as pool:
-        pairs = rounds(lambda: list(pool.map(work, sessions)), lambda: list(map(work, sessions)))
-    run = duration(statistics.median(pair[1] for pair in pairs) / 100)
+        times = rounds(
+            lambda: list(pool.map(work, sessions)),
+            lambda: list(map(work, sessions)),
+            lambda: list(pool.map(loop, [50_000] * 2)),
+            lambda: list(map(loop, [50_000] * 2)),
+            seconds=10,
+        )
+    run = duration(statistics.median(each[1] for each in times) / 100)
     label = f"two Sessions on two threads, native kernels, 100 runs of {run}"
-    yield row(label, "one thread", pairs, faster=True, at_least=1.7)
+    yield row(label, "one thread", [t[:2] for t in times], faster=True, at_least=1.7)
+    label = "the same kernel calls in a plain C loop, which is this machine's limit"
+    yield row(label, "one thread", [t[2:] for t in times], faster=True)
 
 
 BENCHMARKS = (native_node, python_node, large_python_node, one_call, load_scaling, two_threads)

@@ -289,7 +289,10 @@ def test_an_exception_is_chained_and_costs_no_state():
         same(session.run([X]), [X + 3])
 
 
-def test_ctrl_c_stops_the_run():
+def test_ctrl_c_stops_the_run(request):
+    # A job in the background inherits an ignored SIGINT.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     calls = []
 
     def kernel(x):

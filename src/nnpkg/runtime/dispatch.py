@@ -179,3 +179,5 @@ class Dispatcher:
         self._calls.clear()
         self.bridge.actions.clear()
         self._homes.clear()
+        # A traceback may keep this object, and must not keep the kernels' state.
+        del self.bridge, self.lender
