@@ -4,7 +4,9 @@ import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))  # For the model builder.
 import models
 import nodes
 import processes

@@ -2,7 +2,6 @@
 
 import os
 import statistics
-import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +9,6 @@ from typing import NamedTuple
 from ai_edge_litert.interpreter import Interpreter
 
 HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parent / "tests"))  # For the model builder.
 
 
 class Row(NamedTuple):

@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
+
+import nnpkg
+
 from builder import Model, chain
 from harness import HERE, Row, duration, real_model, rounds, row, runner, stock_run
 from onert_api import Onert
-
-import nnpkg
 
 PLAIN = {"MobileNet": "mobilenet*", "DeepLab": "deeplab*"}
 

@@ -1,17 +1,19 @@
 """The cost of one custom node, and of one call."""
 
 import ctypes
+import itertools
 import statistics
 import subprocess
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+
+import nnpkg
+
 from builder import chain
 from harness import HERE, Row, duration, rounds, row, runner, stock_run
 from onert_api import Onert
-
-import nnpkg
 
 TEN = np.arange(10, dtype=np.float32)
 
@@ -107,9 +109,13 @@ def large_python_node():
     sessions = [nnpkg.Session(add_chain(count, size), ops=ops) for count in (23, 3)]
 
     def bare(count):
+        """Over as many arrays as the chain has, since they compete for the cache."""
+        spare = [np.zeros(size, np.float32) for _ in range(2)]
+        arrays = [x, *(spare[turn % 2] for turn in range(count - 1)), y]
+
         def calls():
-            for turn in range(count):
-                np.add((x, y)[turn % 2], 1, out=(y, x)[turn % 2])
+            for source, target in itertools.pairwise(arrays):
+                np.add(source, 1, out=target)
 
         return calls
 

@@ -11,10 +11,11 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-from builder import Model, chain, fill_from, nested_options
-from harness import HERE, Row, duration, rounds, row
 
 import nnpkg
+
+from builder import Model, chain, fill_from, nested_options
+from harness import HERE, Row, duration, rounds, row
 
 NNPKG = str(Path(sys.executable).with_name("nnpkg"))
 STOCK = """

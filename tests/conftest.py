@@ -5,10 +5,10 @@ import pytest
 
 pytest.register_assert_rewrite("helpers")
 
+import nnpkg  # noqa: E402
+
 import builder  # noqa: E402
 import helpers  # noqa: E402
-
-import nnpkg  # noqa: E402
 
 hypothesis.settings.register_profile(
     "seeded",

@@ -8,9 +8,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from builder import chain, counting_loop, nested_options
 from flatbuffers import flexbuffers
-from helpers import HOST, NATIVE, cli, codes, handmade, sh, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -24,6 +22,9 @@ from nnpkg.spec.options import OptionsTooLarge, decode_options
 from nnpkg.spec.package import open_package, read_model
 from nnpkg.spec.target import LibraryName, Target
 from nnpkg.tools import inspection
+
+from builder import chain, counting_loop, nested_options
+from helpers import HOST, NATIVE, cli, codes, handmade, sh, write
 
 MANIFEST = '{"models": ["m.tflite"]}'
 

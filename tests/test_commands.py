@@ -10,11 +10,12 @@ from xml.etree import ElementTree
 import h5py
 import numpy as np
 import pytest
-from builder import Model, chain
-from helpers import FILLED, SAMPLES, TEN, X, cli, data, need_module, need_tool, same, sh, write
 
 import nnpkg
 from nnpkg.tools.cli import main
+
+from builder import Model, chain
+from helpers import FILLED, SAMPLES, TEN, X, cli, data, need_module, need_tool, same, sh, write
 
 
 def test_inspect(package):

@@ -8,6 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
+import nnpkg
+from nnpkg.spec.manifest import parse_manifest
+
 from builder import Model, chain, fill_from
 from helpers import (
     FILLED,
@@ -25,9 +29,6 @@ from helpers import (
     same,
     write,
 )
-
-import nnpkg
-from nnpkg.spec.manifest import parse_manifest
 
 CLEAN = '{\n"major-version": "1",\n"models": ["sub/m.tflite"],\n"model-types": ["tflite"]\n}'
 

@@ -9,10 +9,11 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from builder import chain
-from helpers import FILLED, ROOT, TEN, X, python, registry, run, same, sh, write
 
 import nnpkg
+
+from builder import chain
+from helpers import FILLED, ROOT, TEN, X, python, registry, run, same, sh, write
 
 
 def test_threads_share_a_session(native):

@@ -8,6 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
+import nnpkg
+from nnpkg.testing import opcheck
+
 from builder import Model, chain, fill_from
 from helpers import (
     FILL_FROM,
@@ -27,9 +31,6 @@ from helpers import (
     shared_library,
     write,
 )
-
-import nnpkg
-from nnpkg.testing import opcheck
 
 BODIES = {
     "python": ('raise NotImplementedError("not implemented")', "return x + np.float32(idx)"),

@@ -7,8 +7,11 @@ import subprocess
 
 import numpy as np
 import pytest
-from builder import Model, chain, fill_from
 from flatbuffers import flexbuffers
+
+import nnpkg
+
+from builder import Model, chain, fill_from
 from helpers import (
     FILL_FROM,
     FILLED,
@@ -27,8 +30,6 @@ from helpers import (
     shared_library,
     write,
 )
-
-import nnpkg
 
 NNFW = NATIVE / "nnfw_kernels.c"
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from builder import Model, chain
-from helpers import ROOT, SAMPLES, STRICT, X, cli, onert_folder, python, run, sh
 
 import nnpkg
+
+from builder import Model, chain
+from helpers import ROOT, SAMPLES, STRICT, X, cli, onert_folder, python, run, sh
 
 
 def on_onert(package, x):

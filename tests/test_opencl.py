@@ -2,13 +2,14 @@ import json
 
 import numpy as np
 import pytest
-from builder import Model, fill_from
-from helpers import FILLED, SAMPLES, TEN, X, cli, data, need_module, registry, run, same, stock
 
 import nnpkg
 from nnpkg.providers import OpenCL
 from nnpkg.runtime.opencl.elementwise import EXPRESSIONS
 from nnpkg.testing import check_provider
+
+from builder import Model, fill_from
+from helpers import FILLED, SAMPLES, TEN, X, cli, data, need_module, registry, run, same, stock
 
 SOURCE = SAMPLES / "FillFrom/fill_from.cl"
 

@@ -11,6 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
+import nnpkg
+
 from builder import chain, fill_from
 from helpers import (
     FILL_FROM,
@@ -28,8 +31,6 @@ from helpers import (
     shared_library,
     write,
 )
-
-import nnpkg
 
 NNFW = NATIVE / "nnfw_kernels.c"
 PYTHON = """

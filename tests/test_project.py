@@ -8,9 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, SAMPLES, need_module, need_tool, python, sh
 
 import nnpkg
+
+from helpers import ROOT, SAMPLES, need_module, need_tool, python, sh
 
 SOURCE = ROOT / "src/nnpkg"
 ALLOWED = {

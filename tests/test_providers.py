@@ -7,12 +7,13 @@ import sys
 
 import numpy as np
 import pytest
-from builder import Model, chain, counting_loop
-from helpers import NATIVE, ROOT, SAMPLES, X, cli, registry, run, same, sh, shared_library, write
 
 import nnpkg
 from nnpkg.providers import Provider
 from nnpkg.testing import check_provider
+
+from builder import Model, chain, counting_loop
+from helpers import NATIVE, ROOT, SAMPLES, X, cli, registry, run, same, sh, shared_library, write
 
 
 def test_a_builtin_is_replaced_where_its_condition_holds():

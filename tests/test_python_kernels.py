@@ -5,11 +5,12 @@ import struct
 import ml_dtypes
 import numpy as np
 import pytest
-from builder import Model, chain, counting_loop, fill_from
 from flatbuffers import flexbuffers
-from helpers import FILLED, TEN, X, registry, run, same
 
 import nnpkg
+
+from builder import Model, chain, counting_loop, fill_from
+from helpers import FILLED, TEN, X, registry, run, same
 
 DTYPES = [
     "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32",

@@ -2,10 +2,11 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import NATIVE, SAMPLES, cli, data, need_module, registry, run, same, sh, stock
 
 import nnpkg
 from nnpkg.tools.arrays import random_inputs
+
+from helpers import NATIVE, SAMPLES, cli, data, need_module, registry, run, same, sh, stock
 
 FACE = "face_landmark_with_attention"
 

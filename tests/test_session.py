@@ -4,10 +4,11 @@ import tracemalloc
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
-from builder import Model, chain, counting_loop
-from helpers import FILLED, TEN, X, handmade, registry, run, same, stock, write
 
 import nnpkg
+
+from builder import Model, chain, counting_loop
+from helpers import FILLED, TEN, X, handmade, registry, run, same, stock, write
 
 
 def two_inputs():

@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from builder import chain
-from helpers import FILLED, TEN, X, cli, registry, run, same, sh, write
 
 import nnpkg
+
+from builder import chain
+from helpers import FILLED, TEN, X, cli, registry, run, same, sh, write
 
 TELLTALES = {
     "k.py": """

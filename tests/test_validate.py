@@ -4,6 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import nnpkg
+
 from builder import Model, chain, counting_loop
 from helpers import (
     HOST,
@@ -18,10 +23,6 @@ from helpers import (
     shared_library,
     write,
 )
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
-import nnpkg
 
 NNFW = NATIVE / "nnfw_kernels.c"
 

@@ -2,13 +2,14 @@ import runpy
 
 import numpy as np
 import pytest
-from builder import chain
-from helpers import SAMPLES, X, run
 from hypothesis import given
 from hypothesis import strategies as st
 
 import nnpkg
 from nnpkg.testing import opcheck
+
+from builder import chain
+from helpers import SAMPLES, X, run
 
 NUMPY = runpy.run_path(str(SAMPLES / "face_landmarks/kernels.py"))["ops"]
 SEEDS, SIZES = st.integers(0, 1 << 30).map(np.random.default_rng), st.integers(1, 7)

@@ -2,13 +2,14 @@ import json
 
 import numpy as np
 import pytest
-from builder import chain
 from flatbuffers import flexbuffers
-from helpers import X, cli, registry, run, same
 from scipy import special
 
 import nnpkg
 from nnpkg.testing import opcheck
+
+from builder import chain
+from helpers import X, cli, registry, run, same
 
 VALUES = np.array([[-30, -0.9, -1e-4, 0], [0.3, 2, np.inf, np.nan]])
 UNARY = {

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from helpers import data
 
 from nnpkg import Quantization, TensorSpec
 from nnpkg.testing import opcheck
+
+from helpers import data
 
 
 @pytest.mark.parametrize(

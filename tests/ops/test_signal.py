@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 import pytest
-from builder import Model
-from helpers import same
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nnpkg
 from nnpkg.testing import opcheck
+
+from builder import Model
+from helpers import same
 
 SEEDS, SIZES = st.integers(0, 1 << 30).map(np.random.default_rng), st.integers(1, 40)
 settings = settings(max_examples=30)

@@ -77,15 +77,14 @@ class Entry:
 
         if len(sources) != 1 or len(results) != 1 or self._in_place:
             return general
-        (source,), ((dtype, shape),), copy = sources, expected, results[0].__copy__
+        (source,), ((dtype, shape),), copy = sources, expected, results[0].copy
 
         def single(inputs: Any) -> list[Array] | None:
-            if type(inputs) is not list or len(inputs) != 1:
-                return None
-            (x,) = inputs
-            if type(x) is not ndarray or x.dtype is not dtype or x.shape != shape:
-                return None
-            source[...] = x
+            match inputs:
+                case [x] if type(x) is ndarray and x.dtype is dtype and x.shape == shape:
+                    source[...] = x
+                case _:
+                    return None
             try:
                 invoke(subgraph)
                 return [copy()]

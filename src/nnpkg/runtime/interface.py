@@ -67,7 +67,7 @@ def in_order(given: Any, specs: Sequence[TensorSpec], noun: str, aliases: Mappin
         if missing := [spec for at, spec in enumerate(specs) if at not in placed]:
             raise InputError(f"Missing {noun}s: {_listing(missing)}.")
         return [placed[at] for at in range(len(specs))]
-    if not isinstance(given, list | tuple):
+    if not isinstance(given, Sequence) or isinstance(given, str | bytes):
         raise InputError(
             f"Give the {noun}s as a list or a dict, not as one {type(given).__name__}."
         )

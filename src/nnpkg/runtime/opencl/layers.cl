@@ -9,54 +9,58 @@
       int filter_h, int filter_w, int stride_h, int stride_w, int spread_h, int spread_w,      \
       int top, int left, float low, float high
 
-// Visits each cell (a, e) of item i's window that lies in the image; `pixel` is its offset in x.
-#define FOR_WINDOW                                                                          \
-  const int o = i % out_depth, column = i / out_depth % out_width;                          \
-  const int row = i / out_depth / out_width % out_height;                                   \
-  const int batch = i / out_depth / out_width / out_height;                                 \
-  for (int a = 0, v = row * stride_h - top; a < filter_h; ++a, v += spread_h)               \
-    for (int e = 0, u = column * stride_w - left,                                           \
-             pixel = ((batch * height + v) * width + u) * depth;                            \
-         e < filter_w; ++e, u += spread_w, pixel += spread_w * depth)                       \
-      if (v >= 0 && v < height && u >= 0 && u < width)
+// Where item i is in the output.
+#define ITEM_PLACE                                                 \
+  const int o = i % out_depth, column = i / out_depth % out_width; \
+  const int row = i / out_depth / out_width % out_height;          \
+  const int batch = i / out_depth / out_width / out_height
 
-float inner(__global const float *a, __global const float *b, int size) {
-  float8 sums = 0;
-  int c = 0;
-  for (; c + 8 <= size; c += 8) sums += vload8(0, a + c) * vload8(0, b + c);
-  float sum = dot(sums.lo + sums.hi, (float4)1);
-  for (; c < size; ++c) sum += a[c] * b[c];
+// Cell (a, e) of its window is at (v, u) in the image.
+#define FOR_ROWS for (int a = 0, v = row * stride_h - top; a < filter_h; ++a, v += spread_h)
+#define FOR_COLUMNS for (int e = 0, u = column * stride_w - left; e < filter_w; ++e, u += spread_w)
+#define IF_INSIDE if (v >= 0 && v < height && u >= 0 && u < width)
+#define FOR_WINDOW FOR_ROWS FOR_COLUMNS IF_INSIDE
+#define PIXEL (((batch * height + v) * width + u) * depth)
+
+// Sums start from the bias and go on in order, as the CPU engine's do, so they round alike.
+float inner(float sum, __global const float *a, __global const float *b, int size) {
+  for (int c = 0; c < size; ++c) sum = fma(a[c], b[c], sum);
   return sum;
 }
 
 __kernel void CONV_2D(__global const float *x, __global const float *w, __global const float *bias,
                       __global float *y, WINDOW_ARGUMENTS) {
   ITEM;
-  float sum = 0;
-  FOR_WINDOW sum += inner(x + pixel, w + ((o * filter_h + a) * filter_w + e) * depth, depth);
-  y[i] = clamp(sum + (bias ? bias[o] : 0), low, high);
+  ITEM_PLACE;
+  float sum = bias ? bias[o] : 0;
+  FOR_WINDOW sum = inner(sum, x + PIXEL, w + ((o * filter_h + a) * filter_w + e) * depth, depth);
+  y[i] = clamp(sum, low, high);
 }
 
 __kernel void DEPTHWISE_CONV_2D(__global const float *x, __global const float *w,
                                 __global const float *bias, __global float *y, WINDOW_ARGUMENTS) {
   ITEM;
-  const int c = i % out_depth / (out_depth / depth);
-  float sum = 0;
-  FOR_WINDOW sum += x[pixel + c] * w[(a * filter_w + e) * out_depth + o];
-  y[i] = clamp(sum + (bias ? bias[o] : 0), low, high);
+  ITEM_PLACE;
+  const int c = o / (out_depth / depth);
+  float sum = bias ? bias[o] : 0;
+  FOR_COLUMNS FOR_ROWS IF_INSIDE
+    sum = fma(x[PIXEL + c], w[(a * filter_w + e) * out_depth + o], sum);
+  y[i] = clamp(sum, low, high);
 }
 
 __kernel void AVERAGE_POOL_2D(__global const float *x, __global float *y, WINDOW_ARGUMENTS) {
   ITEM;
+  ITEM_PLACE;
   float sum = 0, cells = 0;
-  FOR_WINDOW sum += x[pixel + o], ++cells;
+  FOR_WINDOW sum += x[PIXEL + o], ++cells;
   y[i] = clamp(sum / cells, low, high);
 }
 
 __kernel void MAX_POOL_2D(__global const float *x, __global float *y, WINDOW_ARGUMENTS) {
   ITEM;
+  ITEM_PLACE;
   float best = -INFINITY;
-  FOR_WINDOW best = fmax(best, x[pixel + o]);
+  FOR_WINDOW best = fmax(best, x[PIXEL + o]);
   y[i] = clamp(best, low, high);
 }
 
@@ -64,8 +68,8 @@ __kernel void FULLY_CONNECTED(__global const float *x, __global const float *w,
                               __global const float *bias, __global float *y, int count, int depth,
                               int units, float low, float high) {
   ITEM;
-  const float sum = inner(x + i / units * depth, w + i % units * depth, depth);
-  y[i] = clamp(sum + (bias ? bias[i % units] : 0), low, high);
+  const float start = bias ? bias[i % units] : 0;
+  y[i] = clamp(inner(start, x + i / units * depth, w + i % units * depth, depth), low, high);
 }
 
 // One work item for each row.

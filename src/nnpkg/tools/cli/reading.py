@@ -48,7 +48,7 @@ def validate(
 def inspect(
     path: str, target: str | None, providers: tuple[str, ...], graph: str | None, as_json: bool
 ) -> None:
-    """Show what a package or model holds, and who runs its custom nodes."""
+    """Show what a package holds, and who runs each custom node."""
     from ...spec.package import open_package
     from .. import inspection, output, picture
 

@@ -162,7 +162,10 @@ def run(path: str | None, signature: str | None, **given: Any) -> None:
 )
 @_options
 def test(path: str, record: bool, atol: float, rtol: float, timeout: float, **given: Any) -> None:
-    """Run a package against metadata/tc/input.h5 and expected.h5, in a child process."""
+    """Check a package against the test case that it carries.
+
+    That is metadata/tc/input.h5 and expected.h5. The run is in a child process.
+    """
     from ...runtime.interface import checked_inputs
     from .. import testcase
     from ..compare import compare
