@@ -175,6 +175,7 @@ def test_build_names_and_compilers(monkeypatch):
     result = cli("build", source, "-o", "out", "--name", "All", "--build-type", "debug", "--shared")
     assert result.stdout == f"out/libAll.{HOST}-debug.so\n"
     same(run(chain("AddOne"), [X], registry(result.stdout.strip())), [X + 1])
+    assert cli("build", source, "-o", "out").stdout == f"out/libkernels.{HOST}-release.a\n"
     riscv = ["build", source, "-o", "out", "--target", "riscv64"]
     assert "not riscv64" in cli(*riscv, "--cc", "cc", status=1).stderr
     monkeypatch.setitem(sys.modules, "ziglang", None)

@@ -1,3 +1,4 @@
+import functools
 import os
 import signal
 import struct
@@ -326,3 +327,38 @@ def test_a_schema_checks_and_gives_defaults():
             nnpkg.Session(model.save(), ops=ops).prepare()
     with pytest.raises(nnpkg.KernelError, match="'float' is no dtype"):
         ops.op("Bad", schema="(float x) -> (float32)")
+
+
+def test_every_kind_of_callable():
+    class Adds:
+        shape = "a member that is none of our business"
+
+        def __call__(self, x, *, n):
+            return x + n
+
+    kinds = [
+        Adds,
+        Adds(),
+        Adds().__call__,
+        functools.partial(np.add, np.float32(2)),
+        np.negative,
+        abs,
+    ]
+    ops = registry(**{f"Op{at}": kind for at, kind in enumerate(kinds)})
+    model = chain(*(kernel.id for kernel in ops), options={"n": 2})
+    same(run(model, [X], ops), [X + 8])
+    assert Adds.shape.startswith("a member")
+
+
+def test_custom_nodes_around_builtins_with_dynamic_shapes_and_resources():
+    model = Model()
+    x = model.input()
+    handle = model.builtin("VAR_HANDLE", [], [model.tensor((), "resource")], "VarHandleOptions")
+    model.builtin("ASSIGN_VARIABLE", [handle, model.custom("Op", [x])], [])
+    stored = model.builtin("READ_VARIABLE", [handle], [model.tensor()])
+    where = model.builtin("WHERE", [stored], [model.tensor((-1, 1), "int64")], version=2)
+    model.output(model.custom("Op", [where]))
+    with nnpkg.Session(model.save(), ops=registry(Op=lambda x: x + 1)) as session:
+        for x in (X, X * 0 - 1, np.float32([-1, 0, -1, 0])):
+            same(session.run([x]), [np.argwhere(x + 1) + 1])
+            session.reset()

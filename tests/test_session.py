@@ -190,3 +190,11 @@ def test_a_large_output_that_later_nodes_read_and_an_input_at_the_end_of_a_page(
             x = np.frombuffer(mmap.mmap(-1, 4 * size), "f4") if turn == 2 else np.empty(size, "f4")
             x[:] = turn + 1
             same(session.run([x]), [-x, x])
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"path": b"TFL3"}, {"threads": 0}, {"threads": "2"}, {"build_type": "x"}, {"ops": {}}]
+)
+def test_wrong_arguments_are_named(wrong):
+    with pytest.raises(nnpkg.Error, match=f"^{next(iter(wrong))}"):
+        nnpkg.Session(**{"path": chain("NEG").save()} | wrong)

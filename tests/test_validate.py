@@ -59,6 +59,7 @@ MODEL_FAULTS = [
     ("model-index", edit(lambda m: m.graph, outputs=[99])),
     ("model-index", lambda m: m.signature("s", {"x": 50}, {"y": 2})),
     ("model-type", tensor(type=99)),
+    ("model-type", tensor(2, type=13)),
     ("model-op", edit(lambda m: m.model.operatorCodes[0], builtinCode=9999)),
     ("model-shape", tensor(shape=[-3])),
     ("model-shape", tensor(shape=[2**30] * 3)),

@@ -47,4 +47,7 @@ def load_delegate(path: str, options: Mapping[str, str]) -> Any:
 def explain(error: BaseException) -> str:
     """The engine's message on one line, without its source positions."""
     text = re.sub(r"\S*/\w+\.(cc|h):\d+ ", "", str(error))
-    return " ".join(re.sub(r"(?<=\S)(Node number)", r" \1", text).split()).rstrip(".")
+    return (
+        " ".join(re.sub(r"(?<=\S)(Node number)", r" \1", text).split()).rstrip(".")
+        or "it ran out of memory"
+    )

@@ -24,7 +24,9 @@ class FunctionCall(BorrowingCall):
     def __init__(self, node: Node, kernel: Kernel, lender: Lender) -> None:
         super().__init__(node, kernel, lender)
         self.body, self.dynamic = kernel._body, kernel._dynamic
-        self.own_shape = not self.shape_rule and has_own(self.body, "shape")
+        self.own_shape = (
+            not self.shape_rule and has_own(self.body, "shape") and callable(self.body.shape)
+        )
         self.reset()
         if self.binding.wants_out and self.dynamic:
             raise Unfit("a dynamic kernel cannot take `out`, which has no shape yet")

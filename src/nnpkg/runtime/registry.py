@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType
 from typing import Any, Protocol, TypeVar, cast
 
 from ..spec.declaration import BUILTIN, Declaration, version_range
@@ -37,8 +38,8 @@ class _Attach:
 
 
 def has_own(body: object, name: str) -> bool:
-    """Whether a kernel class has a method of this name, and not our decorator."""
-    return callable(found := getattr(body, name, None)) and not isinstance(found, _Attach)
+    """Whether a kernel class has its own member of this name, and not our decorator."""
+    return hasattr(body, name) and not isinstance(getattr(body, name), _Attach)
 
 
 class Registry:
@@ -81,7 +82,7 @@ class Registry:
         def register(body: Function) -> Registered:
             if not callable(body):
                 raise KernelError(f"The kernel for {name} is {body!r}, which cannot be called.")
-            if not isinstance(body, type) and not hasattr(body, "__globals__"):
+            if not isinstance(body, type | FunctionType):
                 body = functools.partial(body)  # Others may take no attributes.
             self._add([Kernel(declaration, "function", body, dynamic)])
             for what in ("shape", "when"):

@@ -16,7 +16,7 @@ from ..spec.errors import Error, InputError, KernelError
 from ..spec.manifest import Port
 from ..spec.model import Signature
 from ..spec.package import StrPath, open_package
-from ..spec.target import Target
+from ..spec.target import BUILD_TYPES, Target
 from ..spec.tensor import Array, TensorSpec
 from .bridge import Observer, function_address, leak
 from .entry import Shortcut
@@ -73,8 +73,10 @@ class Session:
         build_type: str = "release",
     ) -> None:
         check_trust_argument(trust)
-        if threads is not None and not (type(threads) is int and 1 <= threads <= MAX_THREADS):
+        if threads is not None and threads not in range(1, MAX_THREADS + 1):
             raise Error(f"threads is {threads!r}. Give a whole number from 1 to {MAX_THREADS}.")
+        if build_type not in BUILD_TYPES:
+            raise Error(f"build_type is {build_type!r}. Give {' or '.join(BUILD_TYPES)}.")
         if ops is not None and not isinstance(ops, Registry):
             raise KernelError(f"ops is a {type(ops).__name__}. Give an nnpkg.Registry.")
         self._package = package = open_package(path)
@@ -87,7 +89,7 @@ class Session:
             "model": model,
             "build_type": build_type,
         }
-        self._threads = threads or package.config.threads or DEFAULT_THREADS
+        self._threads = int(threads or package.config.threads or DEFAULT_THREADS)
         self._positions = package.choose(model)
         self._wiring = package.manifest.wiring if model is None else None
         self._model = package.models[self._positions[0]]

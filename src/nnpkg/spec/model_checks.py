@@ -11,7 +11,7 @@ from .errors import Finding
 from .flatbuffer import Malformed, Ragged, Tables
 from .model import MAX_RANK, Model, damaged
 from .options import OptionsTooLarge
-from .tensor import STRING, TYPES, Array
+from .tensor import RESOURCE, STRING, TYPES, VARIANT, Array
 
 _EXPORT = "Export the model again."
 _SHOWN = 5
@@ -110,11 +110,6 @@ class _Checker:
             "model-index",
             lambda row: f"{self.tensor(row)} names a buffer that does not exist",
         )
-        # The engine keeps delegates away from these, and we reach a subgraph through ours.
-        for graph in {0, *(signature.subgraph for signature in model.signatures.values())}:
-            if graph < model.num_subgraphs and not model.is_offered(graph):
-                message = f"subgraph {graph} is an entry point, and is named VALIDATION:"
-                self.findings.append(Finding("model-index", model.place, message, "Rename it."))
         for key, (graph, inputs, outputs) in model.signatures.items():
             if graph >= model.num_subgraphs or not (
                 {index for _, index in inputs} <= set(model.graph_inputs.row(graph))
@@ -122,6 +117,23 @@ class _Checker:
             ):
                 message = f"signature '{key}' does not fit the subgraph that it names"
                 self.findings.append(Finding("model-index", model.place, message, _EXPORT))
+
+    def entry_points(self) -> None:
+        model = self.model
+        ends = {0: model.graph_inputs.row(0) + model.graph_outputs.row(0)}
+        for graph, inputs, outputs in model.signatures.values():
+            ends.setdefault(graph, []).extend(index for _, index in inputs + outputs)
+        for graph, indices in ends.items():
+            # The engine keeps delegates away from these, and we reach a subgraph through ours.
+            if not model.is_offered(graph):
+                message = f"subgraph {graph} is an entry point, and is named VALIDATION:"
+                self.findings.append(Finding("model-index", model.place, message, "Rename it."))
+            rows = model.tensor_bounds[graph] + np.array(indices, int)
+            self.report(
+                (model.types[rows] == RESOURCE) | (model.types[rows] == VARIANT),
+                "model-type",
+                lambda at: f"{self.tensor(rows[at])} is an input or output, and holds no array",  # noqa: B023
+            )
 
     def kinds(self) -> None:
         model, report = self.model, self.report
@@ -340,6 +352,7 @@ def _problems(model: Model) -> Iterator[Finding]:
     checker.kinds()
     if not checker.findings:  # The rest follow indices.
         checker.order(checker.tensors())
+        checker.entry_points()
         checker.operands()
         checker.options()
         checker.calls()

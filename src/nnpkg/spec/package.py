@@ -170,6 +170,9 @@ def open_source(path: str) -> Source | None:
 
 def read_package(path: StrPath) -> Package:
     """Raises PackageError only if not even the manifest can be read."""
+    if not isinstance(path, str | os.PathLike):
+        message, remedy = f"it is {type(path).__name__}", "Give the path of a package or model."
+        raise refusal("usage", "path", message, remedy)
     path = os.fspath(path)
     source = open_source(path)
     if source is None:

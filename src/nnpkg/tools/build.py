@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..runtime.library_checks import check_library
 from ..runtime.toolchain import SOURCE_SUFFIXES, Toolchain
 from ..spec.blob import Blob
+from ..spec.declaration import Declaration
 from ..spec.errors import PackageError, errors_in, refusal
 from ..spec.kernel_file import KernelFile
 from ..spec.source import read_file
@@ -85,6 +86,14 @@ def compile_libraries(
         yield target, finish_library(KernelFile("a", Blob(archive), sources[0]), target, options)
 
 
+def default_name(offers: Sequence[Declaration], path: str) -> str:
+    """A file of several ops keeps its own name: their order in it is the compiler's choice."""
+    if len({offer.id for offer in offers}) == 1:
+        return offers[0].id
+    name = os.path.basename(path)
+    return name.removeprefix("lib" * name.endswith((".a", ".so"))).partition(".")[0]
+
+
 def library_name(op: str, file: KernelFile, target: Target, options: BuildOptions) -> str:
     suffix = "so" if file.binary.shared else "a"
     return LibraryName(identifier(op), target, options.build_type, suffix).format(options.naming)
@@ -96,7 +105,7 @@ def build(
     """Writes one library for each target, once all of them have built."""
     options, files = options.checked(), {}
     for target, file in compile_libraries(sources, options):
-        op = name or file.select(None)[0].id
+        op = name or default_name(file.select(None), sources[0])
         files[os.path.join(folder, library_name(op, file, target, options))] = file
     for path, file in files.items():
         write_file(path, file.content())

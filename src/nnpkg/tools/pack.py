@@ -21,7 +21,7 @@ from ..spec.source import read_file
 from ..spec.target import Target, identifier
 from ..spec.text_file import decode_text
 from ..spec.wiring import complete_wiring, execution_order
-from .build import BuildOptions, compile_libraries, finish_library, library_name
+from .build import BuildOptions, compile_libraries, default_name, finish_library, library_name
 from .op_argument import OpArgument
 from .output import PackageWriter, check_destination, is_zip_name, staged
 from .progress import chunks_with_progress
@@ -121,7 +121,7 @@ class _Draft:
                     message = f"{offer.id} also comes from {place}"
                     raise refusal("name-clash", op.path, message, "Give one kernel for each op.")
         self.added += [(target, offer, op.path) for offer in offers]
-        stem = identifier(op.name or offers[0].id)
+        stem = identifier(op.name or default_name(offers, op.path))
         name = ""
         while not name or name in self.new_names:  # Two ids can make one file name.
             name = library_name(stem, file, target, options) if target else f"{stem}.py"

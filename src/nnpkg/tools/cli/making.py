@@ -136,7 +136,10 @@ def pack(
 @click.command()
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @click.option("-o", "--output", required=True, metavar="DIR", help="The folder for the libraries.")
-@click.option("--name", help="The name in the library's file name. Default: its first op.")
+@click.option(
+    "--name",
+    help="The name in the library's file name. Default: its op, or with several the source's.",
+)
 @_build_options
 def build(
     sources: tuple[str, ...],
