@@ -30,13 +30,13 @@ def test_close_waits_for_a_run_and_later_use_is_an_error():
 
     def kernel(x):
         started.set()
-        closing.wait()
+        closing.wait(60)
         return x + 1
 
     session = nnpkg.Session(chain("Op").save(), ops=registry(Op=kernel))
     with ThreadPoolExecutor(2) as pool:
         result = pool.submit(session.run, [X])
-        started.wait()
+        assert started.wait(60)
         closed = pool.submit(session.close)
         closing.set()
         same(result.result(), [X + 1])
@@ -166,7 +166,7 @@ def test_exit_with_open_sessions_and_a_daemon_thread(native):
             while True:
                 busy.run([np.ones(4, "f4")])
         threading.Thread(target=work, daemon=True).start()
-        started.wait()"""
+        assert started.wait(60)"""
     for _ in range(3):
         assert "Traceback" not in python(code, native).stderr
 

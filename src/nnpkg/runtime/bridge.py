@@ -75,8 +75,6 @@ def _library() -> Any:
         ("take_failure", _text, _pointer, _pointer),
         ("tensor", None, _pointer, _int, _int, _pointer),
         ("in_arena", _int, _pointer, _int, _int),
-        ("redirect", None, _pointer, _int, _int, _pointer),
-        ("restore", None, _pointer),
         ("is_static", _int, _pointer, _int),
         ("survey", None, _pointer, _pointer),
         ("surveyed", c.POINTER(_int), _pointer, _int, _pointer),
@@ -188,13 +186,13 @@ class Refused(Exception):
 class Bridge:
     """Owns the native bridge. The engine keeps its own reference for as long as it needs one."""
 
-    _handle = None
+    handle = 0
 
     def __init__(self, model: Model, threads: int) -> None:
         self._api = _library()
         self.actions: list[Callable[[], None] | None] = []
         self.raised: list[BaseException] = []
-        self._handle = self._api.nnb_create(self.actions, self.raised, threads)
+        self.handle = self._api.nnb_create(self.actions, self.raised, threads)
         for subgraph in range(model.num_subgraphs):
             first, count = int(model.tensor_bounds[subgraph]), model.num_tensors(subgraph)
             marks = [
@@ -203,15 +201,15 @@ class Bridge:
             ]
             offered = model.is_offered(subgraph)
             array = (_Landmark * len(marks))(*marks)
-            self._api.nnb_add_subgraph(self._handle, offered, count, array, len(marks))
+            self._api.nnb_add_subgraph(self.handle, offered, count, array, len(marks))
 
     def __del__(self) -> None:
-        if self._handle:
-            self._api.nnb_release(self._handle)
+        if self.handle:
+            self._api.nnb_release(self.handle)
 
     def _get_native_delegate_pointer(self) -> int:
         """What the engine's Interpreter asks of a delegate."""
-        return int(self._api.nnb_delegate(self._handle))
+        return int(self._api.nnb_delegate(self.handle))
 
     def add_step(
         self,
@@ -235,56 +233,50 @@ class Bridge:
             version,
             flags,
         )
-        address = self._api.nnb_add_step(self._handle, c.addressof(step))
+        address = self._api.nnb_add_step(self.handle, c.addressof(step))
         if not address:
             raise Refused
         return NodeHandle(address)
 
     def reset(self) -> bool:
-        return not self._api.nnb_reset(self._handle)
+        return not self._api.nnb_reset(self.handle)
 
     def forget_views(self) -> None:
-        self._api.nnb_forget_views(self._handle)
+        self._api.nnb_forget_views(self.handle)
 
     def take_failure(self) -> tuple[int, str] | None:
         step = _int()
-        message = self._api.nnb_take_failure(self._handle, c.addressof(step))
+        message = self._api.nnb_take_failure(self.handle, c.addressof(step))
         return None if message is None else (step.value, message.decode(errors="replace"))
 
     def tensor(self, subgraph: int, index: int) -> Memory:
         tensor = _Tensor()
-        self._api.nnb_tensor(self._handle, subgraph, index, c.addressof(tensor))
+        self._api.nnb_tensor(self.handle, subgraph, index, c.addressof(tensor))
         return _memory(tensor)
 
     def is_static(self, subgraph: int) -> bool:
-        return bool(self._api.nnb_is_static(self._handle, subgraph))
+        return bool(self._api.nnb_is_static(self.handle, subgraph))
 
     def in_arena(self, subgraph: int, indices: Sequence[int]) -> bool:
-        return all(self._api.nnb_in_arena(self._handle, subgraph, index) for index in indices)
-
-    def redirect(self, subgraph: int, index: int, address: int) -> None:
-        self._api.nnb_redirect(self._handle, subgraph, index, address)
-
-    def restore(self) -> None:
-        self._api.nnb_restore(self._handle)
+        return all(self._api.nnb_in_arena(self.handle, subgraph, index) for index in indices)
 
     def survey(self, delegate: int) -> None:
-        self._api.nnb_survey(self._handle, delegate)
+        self._api.nnb_survey(self.handle, delegate)
 
     def surveyed(self, subgraph: int) -> list[int]:
         count = _size()
-        nodes = self._api.nnb_surveyed(self._handle, subgraph, c.addressof(count))
+        nodes = self._api.nnb_surveyed(self.handle, subgraph, c.addressof(count))
         return nodes[: count.value] if count.value else []
 
     def observe(self, observer: Observer) -> None:
         self._current = None if observer.current is None else _int.from_buffer(observer.current)
         address = None if self._current is None else c.addressof(self._current)
-        self._api.nnb_observe(self._handle, observer.timed, address, observer.poison)
+        self._api.nnb_observe(self.handle, observer.timed, address, observer.poison)
 
     def take_events(self) -> Array:
         """Rows of step, start and end, in nanoseconds of the monotonic clock."""
         count = _size()
-        events = self._api.nnb_take_events(self._handle, c.addressof(count))
+        events = self._api.nnb_take_events(self.handle, c.addressof(count))
         return np.array(events[: 3 * count.value] if count.value else [], np.int64).reshape(-1, 3)
 
 
@@ -322,9 +314,11 @@ class SharedLibrary:
         return ops
 
 
-def array_address(array: Array) -> int:
-    """The first field of every array in numpy's C ABI. Its Python spellings take microseconds."""
-    return _pointer.from_address(id(array) + object.__basicsize__).value or 0
+@cache
+def array_function(name: str) -> Callable[..., bool]:
+    """One of native/arrays.cc. They trust their callers for every argument but the first."""
+    make = c.PYFUNCTYPE(c.py_object, _text)(("nnb_function", _library()))
+    return cast(Callable[..., bool], make(name.encode()))
 
 
 def function_address(function: object) -> int | None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..spec.errors import InputError, KernelError
 from ..spec.model import Signature
 from ..spec.tensor import STRING, Array
-from .bridge import Loan, Memory, array_address
+from .bridge import Loan, Memory, array_function
 from .engine import explain
 from .lending import is_plain, store
 
@@ -22,23 +22,22 @@ Shortcut = Callable[[Any], "list[Array] | None"]
 
 # From this size on, pointing the engine at an array is cheaper than copying it.
 _LARGE = 128 << 10
-_PAGE, _OVERREAD = 4096, 64
 
 
 def _view(memory: Memory, writable: bool) -> Array:
     return Loan(memory, writable, None).array()
 
 
-def _lendable_address(array: Array) -> int:
-    """0 unless the engine can work on the array in place. Its kernels read past the end."""
-    if array.nbytes < _LARGE or not array.flags.c_contiguous:
-        return 0
-    address = array_address(array)
-    return 0 if address % 16 or -(address + array.nbytes) % _PAGE < _OVERREAD else address
+class _End(NamedTuple):
+    """An input or output. `place` is set if the engine may be pointed at another array for it."""
+
+    view: Array
+    size: int
+    place: tuple[int, int, int] | None
 
 
 class Entry:
-    """While a run moves no tensor, it is settled: it keeps views, and offers a `shortcut`."""
+    """While a run moves no tensor, it is settled: it keeps views in a `shortcut`."""
 
     def __init__(self, stage: Stage, signature: Signature) -> None:
         self._stage, self._subgraph = stage, signature.subgraph
@@ -49,50 +48,69 @@ class Entry:
 
     def unsettle(self) -> None:
         self.shortcut: Shortcut | None = None
-        self._views: tuple[list[Array], list[Array]] | None = None
-        self._in_place = False
+        self._general: Callable[[Any, Any], list[Array] | None] | None = None
 
     def _settle(self, sources: list[Array], results: list[Array]) -> None:
-        self._views = sources, results
-        ends = [*self._inputs, *self._outputs]
-        self._in_place = (
-            any(view.nbytes >= _LARGE for view in (*sources, *results))
-            and len(set(ends)) == len(ends)
-            and self._stage.can_redirect(self._subgraph, self._outputs)
-        )
-        self.shortcut = self._shortcut(sources, results)
-
-    def _shortcut(self, sources: list[Array], results: list[Array]) -> Shortcut:
         """Closures, since for a small model attribute look-ups and loops are much of a run."""
-        ndarray, subgraph, invoke = np.ndarray, self._subgraph, self._stage.engine.calls.Invoke
-        expected = [(view.dtype, view.shape) for view in sources]
+        stage, subgraph, indices = self._stage, self._subgraph, [*self._inputs, *self._outputs]
+        invoke, handle = stage.engine.calls.Invoke, stage.bridge.handle
+        copy_alike, redirect, restore = map(array_function, ("copy_alike", "redirect", "restore"))
+        movable = len(set(indices)) == len(indices) and stage.can_redirect(subgraph, self._outputs)
+        ends = [
+            _End(
+                view,
+                view.nbytes,
+                (handle, subgraph, at) if movable and view.nbytes >= _LARGE else None,
+            )
+            for view, at in zip([*sources, *results], indices)
+        ]
+        ins, outs = ends[: len(sources)], ends[len(sources) :]
 
-        def general(inputs: Any) -> list[Array] | None:
-            if type(inputs) is not list or len(inputs) != len(expected):
+        def general(inputs: Any, out: Sequence[Any] | None = None) -> list[Array] | None:
+            if type(inputs) is not list or len(inputs) != len(ins):
                 return None
-            for x, (dtype, shape) in zip(inputs, expected):
-                if type(x) is not ndarray or x.dtype is not dtype or x.shape != shape:
-                    return None
-            return self._run_settled(inputs, None)
+            placed: dict[int, Array] = {}
+            try:
+                for x, (view, size, place) in zip(inputs, ins):
+                    if not (place and redirect(x, view, size, *place)) and not copy_alike(
+                        x, view, size
+                    ):
+                        return None
+                for at, (view, size, place) in enumerate(outs):
+                    if place and (out is None or _is_free(out, at, inputs)):
+                        y = np.empty_like(view) if out is None else out[at]
+                        if redirect(y, view, size, *place):
+                            placed[at] = y
+                try:
+                    invoke(subgraph)
+                except BaseException as error:
+                    failure = self._failed(error, [*inputs, *placed.values()])
+                else:
+                    return [
+                        placed[at] if at in placed else view.copy() if out is None else view
+                        for at, view in enumerate(results)
+                    ]
+                raise failure
+            finally:
+                restore(handle)
 
-        if len(sources) != 1 or len(results) != 1 or self._in_place:
-            return general
-        (source,), ((dtype, shape),), copy = sources, expected, results[0].copy
+        self._general, self.shortcut = general, general
+        if len(ins) != 1 or len(outs) != 1 or any(end.place for end in ends):
+            return
+        source, source_size, copy = sources[0], sources[0].nbytes, results[0].copy
 
         def single(inputs: Any) -> list[Array] | None:
             match inputs:
-                case [x] if type(x) is ndarray and x.dtype is dtype and x.shape == shape:
-                    source[...] = x
-                case _:
-                    return None
-            try:
-                invoke(subgraph)
-                return [copy()]
-            except BaseException as error:
-                failure = self._failed(error)
-            raise failure
+                case [x] if copy_alike(x, source, source_size):
+                    try:
+                        invoke(subgraph)
+                        return [copy()]
+                    except BaseException as error:
+                        failure = self._failed(error)
+                    raise failure
+            return None
 
-        return single
+        self.shortcut = single
 
     def _failed(self, error: BaseException, lent: Sequence[Array] = ()) -> BaseException:
         stage = self._stage
@@ -103,46 +121,13 @@ class Entry:
             stage.dispatcher.lender.owners += lent
         return failure
 
-    def _invoke(self, lent: Sequence[Array] = ()) -> None:
+    def _invoke(self) -> None:
         try:
             self._stage.engine.calls.Invoke(self._subgraph)
             return
         except BaseException as error:
-            failure = self._failed(error, lent)
+            failure = self._failed(error)
         raise failure
-
-    def _run_settled(self, inputs: list[Array], out: Sequence[Array] | None) -> list[Array]:
-        assert self._views
-        sources, results = self._views
-        if not self._in_place:
-            for view, x in zip(sources, inputs):
-                view[...] = x
-            self._invoke()
-            return [view.copy() for view in results] if out is None else results
-        targets = [np.empty_like(view) for view in results] if out is None else list(out)
-        bridge = self._stage.bridge
-        try:
-            for index, view, x in zip(self._inputs, sources, inputs):
-                if address := _lendable_address(x):
-                    bridge.redirect(self._subgraph, index, address)
-                else:
-                    view[...] = x
-            copied = []
-            for at, (index, view, y) in enumerate(zip(self._outputs, results, targets)):
-                fits = out is None or _can_receive(y, view, [*inputs, *out[:at], *out[at + 1 :]])
-                if fits and (address := _lendable_address(y)):
-                    bridge.redirect(self._subgraph, index, address)
-                else:
-                    copied.append(at)
-            self._invoke([*inputs, *targets])
-        finally:
-            bridge.restore()
-        for at in copied:
-            if out is None:
-                targets[at][...] = results[at]
-            else:
-                targets[at] = results[at]
-        return targets
 
     def _resize(self, inputs: Sequence[Array]) -> None:
         stage, subgraph = self._stage, self._subgraph
@@ -167,8 +152,8 @@ class Entry:
         With `out`, each result is that array of `out`, already filled, or else a view
         that lasts until the next run. An empty `out` asks for views only.
         """
-        if self._views and all(v.shape == x.shape for v, x in zip(self._views[0], inputs)):
-            return self._run_settled(inputs, self._views[1] if out is not None and not out else out)
+        if self._general and (settled := self._general(inputs, out)) is not None:
+            return settled
         stage, subgraph = self._stage, self._subgraph
         tensor = stage.bridge.tensor
         sources = [tensor(subgraph, index) for index in self._inputs]
@@ -184,15 +169,14 @@ class Entry:
         targets = [tensor(subgraph, index) for index in self._outputs]
         results = [_view(memory, False) for memory in targets]
         plain = all(is_plain(memory) and memory.address for memory in (*sources, *targets))
-        if plain and stage.bridge.is_static(subgraph):
+        if plain and not self._general and stage.bridge.is_static(subgraph):
             self._settle([_view(memory, True) for memory in sources], results)
         return [array.copy() for array in results] if out is None else results
 
 
-def _can_receive(array: Any, like: Array, others: Sequence[Any]) -> bool:
-    return (
-        type(array) is np.ndarray
-        and array.flags.writeable
-        and (array.dtype, array.shape) == (like.dtype, like.shape)
-        and not any(np.may_share_memory(array, other) for other in others)
-    )
+def _is_free(out: Sequence[Any], at: int, inputs: Sequence[Array]) -> bool:
+    """Whether the engine may write one of the caller's arrays while it uses the others."""
+    if not (out and isinstance(out[at], np.ndarray) and out[at].flags.writeable):
+        return False
+    others = [*inputs, *out[:at], *out[at + 1 :]]
+    return not any(np.may_share_memory(out[at], other) for other in others)

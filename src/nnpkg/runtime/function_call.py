@@ -5,19 +5,15 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from ..spec.errors import counted
 from ..spec.model import Node
 from ..spec.tensor import STRING, Array, conform, describe
 from .binding import Unfit, bind, parameters_of
-from .bridge import MAY_BE_DYNAMIC, PYTHON_PREPARE, Memory
+from .bridge import MAY_BE_DYNAMIC, PYTHON_PREPARE, Memory, array_function
 from .calls import BorrowingCall
 from .kernel import Kernel
 from .lending import Lender, is_plain, store
 from .registry import has_own
-
-_ndarray = np.ndarray
 
 
 class FunctionCall(BorrowingCall):
@@ -27,6 +23,7 @@ class FunctionCall(BorrowingCall):
         self.own_shape = (
             not self.shape_rule and has_own(self.body, "shape") and callable(self.body.shape)
         )
+        self.copy_alike = array_function("copy_alike")
         self.reset()
         if self.binding.wants_out and self.dynamic:
             raise Unfit("a dynamic kernel cannot take `out`, which has no shape yet")
@@ -64,14 +61,14 @@ class FunctionCall(BorrowingCall):
         wants_node = self.binding.wants_node
         keywords = self.binding.keywords(self.current(True) if wants_node else self.node)
         lent: list[Any] = [a for a, memory in zip(inputs, sources) if memory and is_plain(memory)]
-        self.out = self.shape = None
+        self.out = self.only = None
         if self.binding.wants_out:
             if any(array is None for array in outputs):
                 raise Unfit("`out` is not available for strings or types below 8 bits")
             self.out = keywords["out"] = outputs[0] if len(outputs) == 1 else tuple(outputs)
             lent += [*outputs, self.out] if len(outputs) > 1 else outputs
         elif len(outputs) == 1 and outputs[0] is not None:
-            self.shape, self.dtype = outputs[0].shape, outputs[0].dtype
+            self.only, self.size = outputs[0], outputs[0].nbytes
         self.call = partial(self.function, *inputs, **keywords)
         self.watch(lent)
 
@@ -82,9 +79,9 @@ class FunctionCall(BorrowingCall):
 
     def eval(self) -> None:
         result = self.call()
-        if type(result) is _ndarray and result.shape == self.shape and result.dtype is self.dtype:
-            self.outputs[0][...] = result  # type: ignore[index]
-        elif self.out is None or not (result is None or result is self.out):
+        if self.only is not None and self.copy_alike(result, self.only, self.size):
+            return
+        if self.out is None or not (result is None or result is self.out):
             self._store(result)
 
     def _store(self, result: Any) -> None:
@@ -126,4 +123,4 @@ class FunctionCall(BorrowingCall):
 
     def forget(self) -> None:
         super().forget()
-        self.outputs, self.out, self.shape = [], None, None
+        self.outputs, self.out, self.only = [], None, None

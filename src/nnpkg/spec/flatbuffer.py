@@ -16,6 +16,9 @@ from .tensor import Array
 MAX_ELEMENTS = 2_000_000
 
 
+_any = np.count_nonzero  # Several times as quick as ndarray.any on short arrays.
+
+
 class Malformed(Exception):
     """An offset or length leaves the file, or there are too many elements."""
 
@@ -66,7 +69,7 @@ class Ragged(NamedTuple):
     @property
     def rows(self) -> Array:
         """The row of each element."""
-        return np.repeat(np.arange(len(self.bounds) - 1), self.lengths)
+        return np.arange(len(self.bounds) - 1).repeat(self.lengths)
 
 
 class Tables:
@@ -74,9 +77,12 @@ class Tables:
 
     def __init__(self, data: Any, at: Array) -> None:
         self.data, self.at = data, at
+        if not _any(at):
+            self.vtables = self.vtable_sizes = at
+            return
         present = at != 0
         self.vtables = (at - read(data, "<i4", at)) * present
-        if self.vtables.min(initial=0) < 0:
+        if _any(self.vtables < 0):
             raise Malformed("an offset points before the start of the file")
         self.vtable_sizes = read(data, "<u2", self.vtables) * present
 
@@ -91,7 +97,7 @@ class Tables:
         """Where each table keeps a field, or 0."""
         entry = 4 + 2 * slot
         listed = self.vtable_sizes > entry + 1
-        if not listed.any():
+        if not _any(listed):
             return np.zeros(len(self.at), np.int64)
         offsets = read(self.data, "<u2", (self.vtables + entry) * listed) * listed
         result: Array = (self.at + offsets) * (offsets != 0)
@@ -99,11 +105,11 @@ class Tables:
 
     def scalar(self, slot: int, dtype: str, default: int = 0) -> Array:
         at = self.position(slot)
-        return np.where(at, read(self.data, dtype, at), default) if at.any() else at + default
+        return np.where(at, read(self.data, dtype, at), default) if _any(at) else at + default
 
     def _follow(self, slot: int) -> Array:
         at = self.position(slot)
-        result: Array = (at + read(self.data, "<u4", at)) * (at != 0) if at.any() else at
+        result: Array = (at + read(self.data, "<u4", at)) * (at != 0) if _any(at) else at
         return result
 
     def table(self, slot: int) -> Tables:
@@ -111,11 +117,11 @@ class Tables:
 
     def vector(self, slot: int, item_size: int = 1) -> Vectors:
         at = self._follow(slot)
-        if not at.any():
+        if not _any(at):
             return Vectors(self.data, at, at)
         present = at != 0
         starts, lengths = (at + 4) * present, read(self.data, "<u4", at) * present
-        if (starts + lengths * item_size).max() > len(self.data):
+        if _any(starts + lengths * item_size > len(self.data)):
             raise Malformed("a vector runs past the end of the file")
         return Vectors(self.data, starts, lengths)
 
@@ -123,10 +129,12 @@ class Tables:
         """The position of every element of a vector of 4-byte items."""
         _, starts, lengths = self.vector(slot, 4)
         bounds = np.zeros(len(lengths) + 1, np.int64)
-        np.cumsum(lengths, out=bounds[1:])
+        if not _any(lengths):
+            return Ragged(bounds[:0], bounds)
+        lengths.cumsum(out=bounds[1:])
         if bounds[-1] > MAX_ELEMENTS:
             raise Malformed(f"it lists more than {MAX_ELEMENTS:,} items of one kind")
-        first = np.repeat(starts - 4 * bounds[:-1], lengths)
+        first = (starts - 4 * bounds[:-1]).repeat(lengths)
         return Ragged(first + np.arange(0, 4 * bounds[-1], 4), bounds)
 
     def integers(self, slot: int) -> Ragged:

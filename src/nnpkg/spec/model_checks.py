@@ -8,7 +8,7 @@ import numpy as np
 
 from .builtin_ops import CALL_ONCE, CUSTOM, IF, LAST_CODE, WHILE, builtin_name
 from .errors import Finding
-from .flatbuffer import Malformed, Ragged, Tables
+from .flatbuffer import Malformed, Ragged, Tables, read
 from .model import MAX_RANK, Model, damaged
 from .options import OptionsTooLarge
 from .tensor import RESOURCE, STRING, TYPES, VARIANT, Array
@@ -47,6 +47,9 @@ _POSITIVE_OPTIONS = {
     3: (1, (1, 2)), 4: (2, (1, 2)), 67: (49, (1, 2)),  # Convolutions.
     5: (94, (0,)), 26: (19, (0,)), 49: (35, (0,)),  # DEPTH_TO_SPACE, SPACE_TO_DEPTH, SPLIT.
 }  # fmt: skip
+_HAS_POSITIVE_OPTIONS = np.zeros((LAST_CODE + 1, 5), bool)
+for _code, (_, _slots) in _POSITIVE_OPTIONS.items():
+    _HAS_POSITIVE_OPTIONS[_code, list(_slots)] = True
 _CALLS = {IF: (92, (0, 1)), WHILE: (93, (0, 1)), CALL_ONCE: (103, (0,))}
 
 
@@ -59,7 +62,7 @@ class _Checker:
     def report(
         self, bad: Array, code: str, message: Callable[[int], str], remedy: str = _EXPORT
     ) -> None:
-        if not bad.any():
+        if not np.count_nonzero(bad):
             return
         rows = np.flatnonzero(bad)
         for count, row in enumerate(rows[:_SHOWN].tolist(), 1):
@@ -243,14 +246,14 @@ class _Checker:
         ready = np.where(given | fed, -1, never)
         ready[written] = np.where(model.variables[written], -1, writers)
         present = model.node_inputs.values >= 0
-        read = self._rows(model.node_inputs, model.node_graphs)[present]
+        sources = self._rows(model.node_inputs, model.node_graphs)[present]
         readers = model.node_inputs.rows[present]
         report(
-            ready[read] >= readers,
+            ready[sources] >= readers,
             "model-order",
             lambda at: (
-                f"{self.node(readers[at])} reads {self.tensor(read[at])}, which "
-                + ("nothing writes" if ready[read[at]] == never else "is written only later")
+                f"{self.node(readers[at])} reads {self.tensor(sources[at])}, which "
+                + ("nothing writes" if ready[sources[at]] == never else "is written only later")
             ),
         )
         results = self._rows(model.graph_outputs, graphs)
@@ -291,14 +294,17 @@ class _Checker:
         model, codes = self.model, self.model.node_builtins
         used = set(model.codes.tolist())
         bad = np.zeros(len(codes), bool)
+        fields: dict[int, Array] = {}
         for code in used & _POSITIVE_OPTIONS.keys():
             tag, slots = _POSITIVE_OPTIONS[code]
-            rows = np.flatnonzero(codes == code)
-            tables = Tables(
-                model.blob.data, model.option_tables.at[rows] * (model.option_tags[rows] == tag)
-            )
+            unfit = model.option_tags != tag
             for slot in slots:
-                bad[rows] |= tables.scalar(slot, "<i4") <= 0
+                if slot not in fields:
+                    checked = _HAS_POSITIVE_OPTIONS[codes, slot]
+                    at = model.option_tables.position(slot) * checked
+                    fields[slot] = (read(model.blob.data, "<i4", at) <= 0) | (at == 0)
+                unfit |= fields[slot]
+            bad |= unfit & (codes == code)
         self.report(
             bad,
             "model-options",

@@ -140,17 +140,6 @@ int32_t nnb_in_arena(Bridge *bridge, int32_t subgraph, int32_t index) {
   return bridge->subgraphs[subgraph].context->tensors[index].allocation == engine::kArena;
 }
 
-void nnb_redirect(Bridge *bridge, int32_t subgraph, int32_t index, void *data) {
-  engine::Context *context = bridge->subgraphs[subgraph].context;
-  bridge->redirected.push_back({context, index, context->tensors[index].data});
-  context->tensors[index].data = data;
-}
-
-void nnb_restore(Bridge *bridge) {
-  for (auto [context, index, data] : bridge->redirected) context->tensors[index].data = data;
-  bridge->redirected.clear();
-}
-
 int32_t nnb_is_static(Bridge *bridge, int32_t subgraph) {
   const engine::Context &context = *bridge->subgraphs[subgraph].context;
   return std::none_of(context.tensors, context.tensors + context.num_tensors,

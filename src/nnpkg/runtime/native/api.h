@@ -74,9 +74,8 @@ NNB_API const char *nnb_take_failure(nnpkg::Bridge *, int32_t *step);
 NNB_API void nnb_tensor(nnpkg::Bridge *, int32_t subgraph, int32_t index, nnpkg_tensor *);
 // Whether the tensor is written in each run, and so is neither a constant nor a variable.
 NNB_API int32_t nnb_in_arena(nnpkg::Bridge *, int32_t subgraph, int32_t index);
-// Has the engine use the caller's memory for a tensor, until nnb_restore.
-NNB_API void nnb_redirect(nnpkg::Bridge *, int32_t subgraph, int32_t index, void *data);
-NNB_API void nnb_restore(nnpkg::Bridge *);
+// A new reference to a Python function of arrays.cc. Call it with the GIL held.
+NNB_API void *nnb_function(const char *name);
 // Whether a run leaves every tensor of the subgraph where it is.
 NNB_API int32_t nnb_is_static(nnpkg::Bridge *, int32_t subgraph);
 

@@ -1,29 +1,14 @@
 // A Python kernel, as an entry of the one kernel table.
 //
-// It is called through a few functions of the stable ABI, found at run time. A ctypes
+// It is called directly. A ctypes
 // callback would cost several times as much, and would lose an exception raised on entry.
-#include <dlfcn.h>
-
 #include "bridge.h"
+#include "python_abi.h"
 
 namespace nnpkg {
 namespace {
 
-template <typename Function>
-Function *Find(const char *name) {
-  return reinterpret_cast<Function *>(dlsym(RTLD_DEFAULT, name));
-}
-
-#define PYTHON_FUNCTION(name, ...) const auto name = Find<__VA_ARGS__>(#name)
-PYTHON_FUNCTION(PyGILState_Ensure, int());
-PYTHON_FUNCTION(PyGILState_Release, void(int));
-PYTHON_FUNCTION(PyList_GetItem, void *(void *, ssize_t));
-PYTHON_FUNCTION(PyList_Append, int(void *, void *));
-PYTHON_FUNCTION(PyObject_CallNoArgs, void *(void *));
-PYTHON_FUNCTION(Py_DecRef, void(void *));
-PYTHON_FUNCTION(PyErr_Fetch, void(void **, void **, void **));
-PYTHON_FUNCTION(PyErr_NormalizeException, void(void **, void **, void **));
-PYTHON_FUNCTION(PyException_SetTraceback, int(void *, void *));
+using namespace python;
 
 // On an exception, appends it to `raised` and returns false.
 bool CallAction(const Bridge &bridge, int index) {
