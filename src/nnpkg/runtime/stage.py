@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..spec.errors import Error, refusal
+from ..spec.errors import Error, InputError, refusal
 from ..spec.model import Signature
 from ..spec.tensor import RESOURCE
 from .bridge import Observer
@@ -61,6 +61,8 @@ class Stage:
         self.spoiled |= not self.dispatcher.recover()
         if not isinstance(error, FAILURES):
             return error
+        if isinstance(otherwise, InputError):
+            return failure or otherwise
         return failure or self._blame_vendor(error) or otherwise
 
     def can_redirect(self, subgraph: int, outputs: Sequence[int]) -> bool:

@@ -38,9 +38,12 @@ class _Walk:
             raise ValueError("a length exceeds the buffer")
         self.values += values
         self.text += text
+        # Only by sharing can there be more values than bytes.
+        if self.values > (limit := min(MAX_VALUES, 4 * self.size)):
+            raise OptionsTooLarge(f"its options unfold into more than {limit:,} values")
         # The library copies the rest of the buffer to find the end of each key.
-        if self.values > MAX_VALUES or self.text > (1 << 26) + self.size:
-            raise OptionsTooLarge(f"its options unfold into more than {MAX_VALUES:,} values")
+        if self.text > (1 << 26) + self.size:
+            raise OptionsTooLarge("its options unfold into more than 64 MiB of text")
 
     def value(self, ref: Any, depth: int) -> Any:
         if depth > MAX_DEPTH:
