@@ -60,7 +60,7 @@ def watch(label: str, count: int, action) -> bool:
     after = usage()
     flat = all(after[key] - before[key] <= SLACK_KIB * ("KiB" in key) for key in before)
     changes = ", ".join(f"{key} {before[key]} -> {after[key]}" for key in before)
-    print(f"{count:,} {label}: {'flat' if flat else 'GROWING'}; {changes}")
+    print(f"{count:,} {label}: {'flat' if flat else 'GROWING'}; {changes}", flush=True)
     return flat
 
 

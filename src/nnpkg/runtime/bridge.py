@@ -203,9 +203,12 @@ class Bridge:
             array = (_Landmark * len(marks))(*marks)
             self._api.nnb_add_subgraph(self.handle, offered, count, array, len(marks))
 
-    def __del__(self) -> None:
-        if self.handle:
-            self._api.nnb_release(self.handle)
+    def close(self) -> None:
+        handle, self.handle = self.handle, 0
+        if handle:
+            self._api.nnb_release(handle)
+
+    __del__ = close
 
     def _get_native_delegate_pointer(self) -> int:
         """What the engine's Interpreter asks of a delegate."""

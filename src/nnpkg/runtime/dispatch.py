@@ -180,4 +180,5 @@ class Dispatcher:
         self.bridge.actions.clear()
         self._homes.clear()
         # A traceback may keep this object, and must not keep the kernels' state.
-        del self.bridge, self.lender
+        self.bridge.close()
+        del self.lender
