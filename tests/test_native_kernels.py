@@ -328,8 +328,8 @@ def test_another_struct_layout_is_an_error(field, tmp_path, monkeypatch):
     for path in sources.iterdir():
         text = path.read_text().replace("static_assert(", "static_assert(true || ")
         write(f"other/{path.name}", text.replace(f"  {field}", f"  void *extra; {field}"))
-    unity = "".join(f'#include "{p.name}"\n' for p in sources.glob("*.cc") if p.stem != "guard")
-    shared_library(write("other/all.cpp", unity), "-std=c++17", "-w", name="other/libbridge.so")
+    first, *rest = (f"other/{p.name}" for p in sources.glob("*.cc") if p.stem != "guard")
+    shared_library(first, "-std=c++17", "-w", *rest, name="other/libbridge.so")
     monkeypatch.setenv("_NNPKG_NATIVE", str(tmp_path / "other"))
     chain("Op").save()
     done = python("""

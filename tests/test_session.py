@@ -130,8 +130,12 @@ def test_a_failing_builtin():
     x = model.input()
     model.output(model.builtin("GATHER", [x, model.input((4,), "int32")], table="GatherOptions"))
     with nnpkg.Session(model.save()) as session:
-        with pytest.raises(nnpkg.KernelError, match="GATHER"):
-            session.run([X, [0, 1, 2, 99]])
+        messages = set()
+        for _ in range(3):  # The engine itself would repeat all earlier messages.
+            with pytest.raises(nnpkg.KernelError, match="GATHER") as error:
+                session.run([X, [0, 1, 2, 99]])
+            messages.add(str(error.value))
+        assert len(messages) == 1
         same(session.run([X, [3, 2, 1, 0]]), [X[::-1]])
 
 

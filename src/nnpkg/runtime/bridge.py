@@ -72,6 +72,7 @@ def _library() -> Any:
         ("reset", _int, _pointer),
         ("watch", None, _pointer, _pointer, _size),
         ("forget_views", None, _pointer),
+        ("take_log", _text),
         ("take_failure", _text, _pointer, _pointer),
         ("tensor", None, _pointer, _int, _int, _pointer),
         ("in_arena", _int, _pointer, _int, _int),
@@ -322,6 +323,10 @@ def array_function(name: str) -> Callable[..., bool]:
     """One of native/arrays.cc. They trust their callers for every argument but the first."""
     make = c.PYFUNCTYPE(c.py_object, _text)(("nnb_function", _library()))
     return cast(Callable[..., bool], make(name.encode()))
+
+
+def take_engine_log() -> str:
+    return str(_library().nnb_take_log().decode(errors="replace"))
 
 
 def function_address(function: object) -> int | None:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..spec.model import Model
+from .bridge import take_engine_log
 
 # What the engine raises.
 FAILURES = (RuntimeError, ValueError, MemoryError)
@@ -46,6 +47,8 @@ def load_delegate(path: str, options: Mapping[str, str]) -> Any:
 
 def explain(error: BaseException) -> str:
     """The engine's message on one line, without its source positions."""
+    if isinstance(error, FAILURES) and (log := take_engine_log()):
+        error.args = (log,)
     text = re.sub(r"\S*/\w+\.(cc|h):\d+ ", "", str(error))
     return (
         " ".join(re.sub(r"(?<=\S)(Node number)", r" \1", text).split()).rstrip(".")

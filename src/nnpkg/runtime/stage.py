@@ -32,6 +32,7 @@ class Stage:
                 self.engine.calls.AllocateTensors(subgraph)
         except BaseException as error:
             failure = self.dispatcher.failure()
+            explain(error)  # Takes the engine's log, which must not reach a later error.
             self.close()
             if failure or not isinstance(error, FAILURES):
                 raise failure or error from (failure or error).__cause__

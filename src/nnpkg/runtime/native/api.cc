@@ -18,6 +18,18 @@ std::string Format(const Dims &dims) {
   return "[" + text + "]";
 }
 
+static thread_local std::string engine_log;
+
+void Log(engine::Context *, const char *format, ...) {
+  char line[1024];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(line, sizeof line, format, arguments);
+  va_end(arguments);
+  if (engine_log.size() > 4096) engine_log.clear();
+  (engine_log += line) += ' ';
+}
+
 Bridge::~Bridge() {
   for (auto &step : steps)
     if (step->op->destroy)
@@ -118,6 +130,13 @@ int32_t nnb_reset(Bridge *bridge) {
 void nnb_forget_views(Bridge *bridge) {
   for (auto &step : bridge->steps)
     if (step->op == &nnpkg::kPythonAdapter) step->op->reset(&step->node);
+}
+
+const char *nnb_take_log() {
+  static thread_local std::string taken;
+  taken.swap(nnpkg::engine_log);
+  nnpkg::engine_log.clear();
+  return taken.c_str();
 }
 
 const char *nnb_take_failure(Bridge *bridge, int32_t *step) {

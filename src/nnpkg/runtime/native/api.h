@@ -68,6 +68,8 @@ NNB_API int32_t nnb_reset(nnpkg::Bridge *);
 NNB_API void nnb_watch(nnpkg_node *, const void *const *objects, size_t count);
 // Python has dropped its views: the next eval of each step says NNB_EVAL_MOVED.
 NNB_API void nnb_forget_views(nnpkg::Bridge *);
+// Takes what a session's engine has reported on this thread. Valid until the next call.
+NNB_API const char *nnb_take_log();
 // Takes the last failure's message, or NULL. The step is -1 if no kernel is at fault.
 NNB_API const char *nnb_take_failure(nnpkg::Bridge *, int32_t *step);
 // Describes one of the engine's tensors, until the engine next runs or allocates.

@@ -10,7 +10,7 @@ namespace nnpkg {
 namespace {
 
 // The fields that numpy's C ABI fixes.
-struct Array {
+struct NumpyArray {
   ssize_t references;
   const void *type;
   char *data;
@@ -22,18 +22,18 @@ struct Array {
 constexpr int kContiguous = 1;
 
 // `like` is known to be an array; `object` may be anything.
-bool IsAlike(const void *object, const Array &like) {
-  const Array &array = *static_cast<const Array *>(object);
+bool IsAlike(const void *object, const NumpyArray &like) {
+  const NumpyArray &array = *static_cast<const NumpyArray *>(object);
   return array.type == like.type && array.dtype == like.dtype && (array.flags & kContiguous) &&
          std::equal(array.dims, array.dims + array.rank, like.dims, like.dims + like.rank);
 }
 
 // copy_alike(source, view, bytes): false, with nothing done, unless source is just like view.
 void *CopyAlike(void *, void *const *arguments, ssize_t) {
-  const Array &view = *static_cast<const Array *>(arguments[1]);
+  const NumpyArray &view = *static_cast<const NumpyArray *>(arguments[1]);
   const bool alike = IsAlike(arguments[0], view);
   if (alike)
-    std::memmove(view.data, static_cast<const Array *>(arguments[0])->data,
+    std::memmove(view.data, static_cast<const NumpyArray *>(arguments[0])->data,
                  python::PyLong_AsSize_t(arguments[2]));
   return python::PyBool_FromLong(alike);
 }
@@ -42,9 +42,9 @@ void *CopyAlike(void *, void *const *arguments, ssize_t) {
 // view until restore(bridge). False, with nothing done, if it cannot.
 void *Redirect(void *, void *const *arguments, ssize_t) {
   auto number = [&](int at) { return python::PyLong_AsSize_t(arguments[at]); };
-  if (!IsAlike(arguments[0], *static_cast<const Array *>(arguments[1])))
+  if (!IsAlike(arguments[0], *static_cast<const NumpyArray *>(arguments[1])))
     return python::PyBool_FromLong(false);
-  char *data = static_cast<const Array *>(arguments[0])->data;
+  char *data = static_cast<const NumpyArray *>(arguments[0])->data;
   // The engine's kernels read past the end, which must not reach another page.
   const auto start = reinterpret_cast<uintptr_t>(data), end = start + number(2);
   if (start % 16 || -end % 4096 < kPadding) return python::PyBool_FromLong(false);

@@ -148,6 +148,7 @@ extern const nnpkg_op kNnfwAdapter, kPythonAdapter;
 extern const engine::Registration kPartition;
 
 engine::IntArray *NewArray(const std::vector<int> &values);
+void Log(engine::Context *, const char *format, ...);
 std::string Format(const Dims &dims);
 engine::Status Claim(engine::Context *, engine::Delegate *);
 bool LooksLikeContext(const engine::Context *);

@@ -132,6 +132,10 @@ engine::Status Claim(engine::Context *context, engine::Delegate *delegate) {
   }
   if (bridge.surveyed) return Survey(context, bridge.surveyed, *subgraph);
 
+  // The Interpreter keeps every message for good, and repeats them all in each error. Only
+  // a user's own one, for which we are given no thread count, needs to get them.
+  if (bridge.threads) context->report = Log;
+
   // An earlier delegate may have taken some of the planned nodes.
   const std::vector<int> plan = ExecutionPlan(context);
   const std::unordered_set<int> present(plan.begin(), plan.end());
