@@ -40,11 +40,12 @@ def test_import_direction(folder):
 
 
 @pytest.mark.parametrize(
-    ("library", "owner"), [("ai_edge_litert", "engine.py"), ("ctypes", "bridge.py")]
+    ("library", "owners"),
+    [("ai_edge_litert", ["engine.py"]), ("ctypes", ["bridge.py", "shared_library.py"])],
 )
-def test_one_module_imports(library, owner):
+def test_few_modules_import(library, owners):
     users = [p.name for p in SOURCE.rglob("*.py") if any(n.startswith(library) for n in imports(p))]
-    assert users == [owner]
+    assert sorted(users) == owners
 
 
 def test_a_warm_run_imports_nothing_slow(package):

@@ -1,4 +1,4 @@
-"""All of the ctypes code: the bridge, kernel libraries, and views of their memory."""
+"""The native bridge through ctypes, and views of its memory."""
 
 from __future__ import annotations
 
@@ -44,11 +44,6 @@ _Node = _struct(
     outputs=_Tensors, num_inputs=_int, num_outputs=_int, options=_pointer, options_size=_size,
     version=_int, threads=_int,
 )  # fmt: skip
-_Op = _struct(
-    "Op", size=_size, declaration=_text, create=_pointer, prepare=_pointer, eval=_pointer,
-    reset=_pointer, destroy=_pointer,
-)  # fmt: skip
-_Table = _struct("Table", size=_size, count=_size, ops=_pointer)
 _Step = _struct(
     "Step", op=_pointer, eval=_pointer, guard=_pointer, label=_text, indices=_text, options=_text,
     options_size=_size, num_nodes=_int, num_inputs=_int, num_outputs=_int, subgraph=_int,
@@ -282,40 +277,6 @@ class Bridge:
         count = _size()
         events = self._api.nnb_take_events(self.handle, c.addressof(count))
         return np.array(events[: 3 * count.value] if count.value else [], np.int64).reshape(-1, 3)
-
-
-class SharedLibrary:
-    """Never unloaded: a thread or an exit handler may still be in its code. Raises OSError."""
-
-    def __init__(self, path: str) -> None:
-        self._library = c.CDLL(path, os.RTLD_NOW | os.RTLD_LOCAL)
-
-    def symbol(self, name: str) -> int:
-        try:
-            return c.cast(self._library[name], _pointer).value or 0
-        except (AttributeError, ValueError):
-            return 0
-
-    def table(self, symbol: str) -> list[tuple[str, int]]:
-        """Each op's declaration and address. ValueError if the table needs a newer host."""
-
-        def known(struct: Any, address: int) -> Any:
-            value, ours = struct.from_address(address), c.sizeof(struct)
-            if not ours <= value.size <= 4096 or any(c.string_at(address, value.size)[ours:]):
-                raise ValueError("its table uses fields that this nnpkg does not know")
-            return value
-
-        if not (address := self.symbol(symbol)):
-            return []
-        table, ops = known(_Table, address), []
-        address = table.ops
-        for _ in range(table.count):
-            op = known(_Op, address)
-            if not (op.declaration and op.eval):
-                raise ValueError("an op in its table has no eval function")
-            ops.append((op.declaration.decode(errors="replace"), address))
-            address += op.size
-        return ops
 
 
 @cache

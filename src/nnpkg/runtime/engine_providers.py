@@ -9,11 +9,12 @@ from typing import Any
 
 from ..spec.errors import KernelError
 from ..spec.model import Model, Node
-from .bridge import Bridge, SharedLibrary
+from .bridge import Bridge
 from .engine import Engine, load_delegate
 from .graph import Graph
 from .plan import POOLING
 from .provider import Provider
+from .shared_library import SharedLibrary
 
 _ENGINE_OPS = {
     "TFLite_Detection_PostProcess", "Mfcc", "AudioSpectrogram", "NumericVerify",

@@ -11,7 +11,7 @@ from ..spec.declaration import LEVEL
 from ..spec.errors import Finding
 from ..spec.kernel_file import KernelFile
 from ..spec.target import Target
-from .bridge import SharedLibrary
+from .shared_library import SharedLibrary
 
 _RUNTIME_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)|ld(-linux|64)[\w-]*)\.so.*")
 # The C++ library, the compiler's helpers, and what glibc links statically.

@@ -14,10 +14,11 @@ from ..spec.errors import KernelError, PackageError, errors_in, refusal
 from ..spec.kernel_file import TABLE_SYMBOL, KernelFile
 from ..spec.source import read_file, reading
 from ..spec.target import Target
-from .bridge import NativeEntry, SharedLibrary
+from .bridge import NativeEntry
 from .cache import cached
 from .kernel import Kernel
 from .registry import Registry
+from .shared_library import SharedLibrary
 from .toolchain import SOURCE_SUFFIXES, Toolchain
 
 
