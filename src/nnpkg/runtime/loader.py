@@ -135,9 +135,12 @@ def kernels_of(file: KernelFile, declarations: list[Declaration]) -> list[Kernel
     return [Kernel(declaration, "file", file) for declaration in declarations]
 
 
-def load_path(path: str, name: str | None) -> list[Kernel]:
+def load_path(
+    path: str, name: str | None, build_type: str = "release", entry: str | None = None
+) -> list[Kernel]:
+    """The kernels in a file, or only `name`, whose nnfw-style function `entry` may name."""
     file = KernelFile(os.path.basename(path), read_file(path), path)
-    if file.is_python:
+    if file.is_python and not entry:
         offers = [kernel._declaration for kernel in python_kernels(file)]
         offers = [offer for offer in offers if not name or name in (offer.name, offer.id)]
         if not offers:
@@ -145,9 +148,9 @@ def load_path(path: str, name: str | None) -> list[Kernel]:
         return kernels_of(file, offers)
     if path.endswith(SOURCE_SUFFIXES):
         # Not cached: what a source includes can change without it.
-        archive = Toolchain.find(Target.host()).archive([path], "release")
+        archive = Toolchain.find(Target.host()).archive([path], build_type)
         file = KernelFile(file.name, Blob(archive), path)
-    kernels = kernels_of(file, file.select(name))
+    kernels = kernels_of(file, file.select(name, entry))
     # A library that finds others beside it has to be loaded from where it lies.
     in_place = file.binary.shared and b"$ORIGIN" in file.content()
     _native(file, os.path.abspath(path) if in_place else None)

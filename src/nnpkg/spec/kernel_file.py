@@ -78,6 +78,9 @@ class KernelFile:
     def select(self, name: str | None, entry: str | None = None) -> list[Declaration]:
         """Every op that the file offers, or only the one called `name`."""
         if name and entry:
+            if self.is_python:
+                message = f"':{entry}' names a C function, and this is a Python file"
+                raise refusal("usage", self.place, message, f"Leave ':{entry}' out.")
             if entry not in self.binary.functions:
                 raise self.missing_entry(entry)
             return [Declaration(name, entry=entry)]
