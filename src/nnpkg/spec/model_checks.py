@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from .builtin_ops import CALL_ONCE, CUSTOM, IF, LAST_CODE, WHILE, builtin_name
+from .builtin_ops import CALL_ONCE, CUSTOM, IF, LAST_CODE, builtin_name
 from .errors import Finding
-from .flatbuffer import Malformed, Ragged, Tables, read
+from .flatbuffer import Malformed, Ragged, read
 from .model import MAX_RANK, Model, damaged
 from .options import OptionsTooLarge
+from .subgraph_calls import subgraph_calls
 from .tensor import RESOURCE, STRING, TYPES, VARIANT, Array
 
 _EXPORT = "Export the model again."
@@ -50,7 +51,6 @@ _POSITIVE_OPTIONS = {
 _HAS_POSITIVE_OPTIONS = np.zeros((LAST_CODE + 1, 5), bool)
 for _code, (_, _slots) in _POSITIVE_OPTIONS.items():
     _HAS_POSITIVE_OPTIONS[_code, list(_slots)] = True
-_CALLS = {IF: (92, (0, 1)), WHILE: (93, (0, 1)), CALL_ONCE: (103, (0,))}
 
 
 class _Checker:
@@ -285,11 +285,6 @@ class _Checker:
                 lambda row: f"{self.node(row)} has no outputs",
             )
 
-    def _option(self, rows: Array, tag: int, slot: int, absent: int) -> Array:
-        model = self.model
-        at = model.option_tables.at[rows] * (model.option_tags[rows] == tag)
-        return np.where(at, Tables(model.blob.data, at).scalar(slot, "<i4"), absent)
-
     def options(self) -> None:
         model, codes = self.model, self.model.node_builtins
         used = set(model.codes.tolist())
@@ -323,18 +318,12 @@ class _Checker:
     def calls(self) -> None:
         model = self.model
         callees: dict[int, set[int]] = {}
-        for code in set(model.codes.tolist()) & _CALLS.keys():
-            tag, slots = _CALLS[code]
-            rows = np.flatnonzero(model.node_builtins == code)
-            for slot in slots:
-                targets = self._option(rows, tag, slot, -1)
-                self.report(
-                    (targets < 0) | (targets >= model.num_subgraphs),
-                    "model-index",
-                    lambda at: f"{self.node(rows[at])} calls a subgraph that does not exist",  # noqa: B023
-                )
-                for caller, target in zip(model.node_graphs[rows].tolist(), targets.tolist()):
-                    callees.setdefault(caller, set()).add(target)
+        for row, targets in subgraph_calls(model).items():
+            if not all(0 <= target < model.num_subgraphs for target in targets):
+                message = f"{self.node(row)} calls a subgraph that does not exist"
+                self.findings.append(Finding("model-index", model.place, message, _EXPORT))
+                return
+            callees.setdefault(int(model.node_graphs[row]), set()).update(targets)
         if callees:
             import graphlib
 
