@@ -1,0 +1,1 @@
+"""Seeded random graphs, run by nnpkg and compared with an independent answer."""
