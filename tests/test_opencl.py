@@ -5,7 +5,7 @@ import pytest
 
 import nnpkg
 from nnpkg.providers import OpenCL
-from nnpkg.runtime.opencl.elementwise import EXPRESSIONS
+from nnpkg.runtime.opencl.formulas import EXPRESSIONS
 from nnpkg.testing import check_provider
 
 from builder import Model, fill_from
@@ -24,7 +24,7 @@ def opencl():
 
 
 def test_generated_graphs_with_random_claims(opencl):
-    assert check_provider(opencl, graphs=20) > 100
+    assert check_provider(opencl, graphs=10, non_finite=True) > 100
 
 
 def test_every_elementwise_op(opencl):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..spec.errors import KernelError
 from ..spec.tensor import Array, TensorSpec
 from .bridge import PYTHON_PREPARE, Memory
 from .calls import Call
@@ -84,6 +85,12 @@ class DeviceCall(Call):
     def __init__(self, step: Step, kernel: DeviceKernel, home: Residence, lender: Lender) -> None:
         super().__init__(step.node, None, lender)
         self.kernel, self.home, self.flags = kernel, home, PYTHON_PREPARE
+        for at, tensor in enumerate(step.node.inputs):
+            if tensor and home.graph._is_sparse(tensor):
+                raise KernelError(
+                    f"input {at} ('{tensor.name}') is a sparse tensor, which no kernel can take. "
+                    "Convert the model with dense weights, or leave the node to the CPU engine."
+                )
         self.forget()
 
     def prepare(self) -> None:

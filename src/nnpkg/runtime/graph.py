@@ -24,6 +24,7 @@ class Graph:
         for node in self._all:
             for index in {tensor.index for tensor in node.inputs if tensor}:
                 self._consumers.setdefault(index, []).append(node)
+        self._given = {tensor.index for tensor in self.inputs}
         self._results = {tensor.index for tensor in self.outputs}
         for signature in model.signatures.values():
             if signature.subgraph == subgraph:
@@ -52,6 +53,14 @@ class Graph:
         """Whether something other than those nodes needs the tensor."""
         readers = self._consumers.get(tensor.index, ())
         return tensor.index in self._results or any(n.index not in members for n in readers)
+
+    def _is_sparse(self, tensor: TensorSpec) -> bool:
+        return bool(self._model.sparse[self._model.tensor_bounds[self._subgraph] + tensor.index])
+
+    def _has_dense_data(self, tensor: TensorSpec) -> bool:
+        """Whether it is an input, a result or a constant, with all of its elements in order."""
+        known = tensor.index in self._given or tensor.index in self._producers
+        return (known or tensor.value is not None) and not self._is_sparse(tensor)
 
     def _has_effects(self, node: Node) -> bool:
         """Whether its place in the order matters beyond its tensors."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..runtime.session import Session
 from ..spec.errors import KernelError
 from ..spec.model import Node
 from ..spec.package import StrPath
-from ..spec.tensor import Shape, TensorSpec
+from ..spec.tensor import Array, Shape, TensorSpec
 from .arrays import random_inputs
 from .compare import compare
 from .model_writer import ModelWriter
@@ -42,13 +42,15 @@ _BINARY = {
 }
 _LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "AVERAGE_POOL_2D", "MAX_POOL_2D", "FULLY_CONNECTED",
            "SOFTMAX", "PRELU")  # fmt: skip
+# The engine's answer for NaN depends on where the NaN is, or on the processor.
+_ERRATIC_ON_NAN = ("MAXIMUM", "MINIMUM", "DEPTHWISE_CONV_2D", "AVERAGE_POOL_2D", "MAX_POOL_2D")
 
 
 class _RandomGraph:
     """Float tensors of rank 4, whose first dimension is free."""
 
-    def __init__(self, random: np.random.Generator) -> None:
-        self.random, self.writer = random, ModelWriter()
+    def __init__(self, random: np.random.Generator, avoided: Collection[str] = ()) -> None:
+        self.random, self.writer, self.avoided = random, ModelWriter(), avoided
         self.shapes: dict[int, Shape] = {}
         shape = (1, self.pick(range(3, 9)), self.pick(range(3, 9)), self.pick((1, 3, 4, 8)))
         inputs = [self.value(shape) for _ in range(self.pick((1, 2)))]
@@ -71,7 +73,8 @@ class _RandomGraph:
         return self.writer.tensor(TensorSpec(shape, np.float32), value)
 
     def grow(self, x: int) -> None:
-        op = self.pick(self.pick((_UNARY, list(_BINARY), list(_BINARY), _LAYERS)))
+        family = self.pick((_UNARY, _BINARY, _BINARY, _LAYERS))
+        op = self.pick([op for op in family if op not in self.avoided])
         shape = _, height, width, depth = self.shapes[x]
         inputs, table = [x], _BINARY.get(op, "")
         options: dict[str, Any] = {"fused_activation_function": self.pick((0, 0, 1, 2, 3))}
@@ -135,7 +138,13 @@ class _Part(Provider):
         return self.whole.compile(group)
 
 
-def _check(path: str, provider: Provider, label: str, tolerance: float) -> int:
+def _plant_non_finite(array: Array, random: np.random.Generator) -> None:
+    array.flat[random.integers(array.size, size=3)] = np.nan, np.inf, -np.inf
+
+
+def _check(
+    path: str, provider: Provider, label: str, tolerance: float, non_finite: bool = False
+) -> int:
     with Session(path) as engine, Session(path, providers=[provider]) as session:
         for seed, free in enumerate((None, None, 3, None)):
             specs = [
@@ -146,6 +155,8 @@ def _check(path: str, provider: Provider, label: str, tolerance: float) -> int:
             ]
             inputs = random_inputs(specs, seed)
             inputs = [x * 2 - 1 if x.dtype.kind == "f" else x for x in inputs]
+            for array in inputs if non_finite else ():
+                _plant_non_finite(array, np.random.default_rng(seed))
             for at, (got, expected) in enumerate(zip(session.run(inputs), engine.run(inputs))):
                 agree, detail = compare(got, expected, tolerance, tolerance)
                 steps = [s for plan in session._plans for s in plan.steps if s.provider]
@@ -165,19 +176,22 @@ def check_provider(
     graphs: int = 30,
     seed: int = 0,
     tolerance: float = 1e-4,
+    non_finite: bool = False,
 ) -> int:
     """Runs `models` and generated graphs with the provider and without, and compares.
 
     Each runs several times, also after a resize. Every other graph gives the provider
     only a random part of what it asks for. Returns how many nodes it ran. Raises
     KernelError on a difference beyond `tolerance` (absolute plus relative), or if it ran none.
+    `non_finite` adds as many graphs again, whose inputs hold NaN and infinities.
     """
     whole, random = make_provider(provider), np.random.default_rng(seed)
     taken = sum(_check(os.fspath(path), whole, os.fspath(path), tolerance) for path in models)
-    for number in range(graphs):
+    for number in range(graphs * (2 if non_finite else 1)):
+        planted = number >= graphs
         part = _Part(whole, random) if number % 2 and not isinstance(whole, EngineSide) else whole
-        with model_file(_RandomGraph(random).content) as path:
-            taken += _check(path, part, f"graph {number} of seed {seed}", tolerance)
+        with model_file(_RandomGraph(random, _ERRATIC_ON_NAN if planted else ()).content) as path:
+            taken += _check(path, part, f"graph {number} of seed {seed}", tolerance, planted)
     if not taken:
         raise KernelError(f"The provider '{whole.name}' took no node. Give it models that suit it.")
     return taken

@@ -22,6 +22,16 @@ _TYPES = {
 ShapeRule = Callable[..., Any]
 
 
+def _scalar(name: str, kind: str, value: object) -> Any:
+    """An option as the kernel's argument, which must be able to hold it."""
+    if kind not in _TYPES or not isinstance(value, int | float):
+        raise KernelError(f"its argument '{name}' is no number among the node's options.")
+    dtype = np.dtype(_TYPES[kind])
+    if dtype.kind != "f" and (value % 1 or not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max):
+        raise KernelError(f"its argument '{name}' is {kind}, which cannot hold the option {value}.")
+    return dtype.type(value)
+
+
 class Custom:
     def __init__(self, device: Device, node: Node, source: str, rule: ShapeRule | None) -> None:
         self.device, self.node, self.source, self.rule = device, node, source, rule
@@ -33,7 +43,7 @@ class Custom:
             return [
                 spec.shape for spec in (result if isinstance(result, list | tuple) else [result])
             ]
-        if tuple(inputs) != node.inputs:
+        if any(now and spec and now.shape != spec.shape for now, spec in zip(inputs, node.inputs)):
             raise KernelError("its outputs' shapes are unknown after a resize; register a shape=.")
         return [spec.shape for spec in node.outputs]
 
@@ -46,8 +56,10 @@ class Custom:
             name, kind = (
                 launch.kernel.get_arg_info(at, key) for key in (info.NAME, info.TYPE_NAME)
             )
-            dtype = _TYPES.get(kind.rstrip("* "))
             if "*" in kind:
+                if launch.scalars:
+                    raise KernelError(f"its buffer '{name}' must come before the options.")
+                dtype = _TYPES.get(kind.rstrip("* "))
                 buffers += 1
                 tensor = tensors[at] if at < len(tensors) else None
                 found = dtype_name(tensor.dtype).replace("bool", "uint8") if tensor else dtype
@@ -55,13 +67,17 @@ class Custom:
                     raise KernelError(
                         f"its argument '{name}' is {kind}, and the tensor is {found}."
                     )
-            elif not dtype or not isinstance(node.options.get(name), int | float):
-                raise KernelError(f"its argument '{name}' is no number among the node's options.")
             else:
-                launch.scalars.append(np.dtype(dtype).type(node.options[name]))
+                launch.scalars.append(_scalar(name, kind, node.options.get(name)))
         if buffers != len(tensors):
             raise KernelError(
                 f"it takes {buffers} buffers, and the node has {len(tensors)} tensors."
+            )
+        size = buffers * self.device.pointer_bytes + sum(value.nbytes for value in launch.scalars)
+        if size > self.device.max_argument_bytes:
+            raise KernelError(
+                f"its arguments take {size} bytes, and the device allows "
+                f"{self.device.max_argument_bytes}. Use a kernel for the CPU."
             )
         return shapes
 

@@ -1,4 +1,5 @@
 // The static kernels. Images are NHWC, and one work item makes one output element.
+// `bound` comes from the prelude in formulas.py.
 
 #define ITEM                      \
   const int i = get_global_id(0); \
@@ -18,8 +19,8 @@
 // Cell (a, e) of its window is at (v, u) in the image.
 #define FOR_ROWS for (int a = 0, v = row * stride_h - top; a < filter_h; ++a, v += spread_h)
 #define FOR_COLUMNS for (int e = 0, u = column * stride_w - left; e < filter_w; ++e, u += spread_w)
-#define IF_INSIDE if (v >= 0 && v < height && u >= 0 && u < width)
-#define FOR_WINDOW FOR_ROWS FOR_COLUMNS IF_INSIDE
+#define INSIDE (v >= 0 && v < height && u >= 0 && u < width)
+#define FOR_WINDOW FOR_ROWS FOR_COLUMNS if (INSIDE)
 #define PIXEL (((batch * height + v) * width + u) * depth)
 
 // Sums start from the bias and go on in order, as the CPU engine's do, so they round alike.
@@ -28,13 +29,22 @@ float inner(float sum, __global const float *a, __global const float *b, int siz
   return sum;
 }
 
+// Padding counts as zeros, which make NaN of an infinite weight.
+float inner_with_zeros(float sum, __global const float *b, int size) {
+  for (int c = 0; c < size; ++c) sum = fma(0.f, b[c], sum);
+  return sum;
+}
+
 __kernel void CONV_2D(__global const float *x, __global const float *w, __global const float *bias,
                       __global float *y, WINDOW_ARGUMENTS) {
   ITEM;
   ITEM_PLACE;
   float sum = bias ? bias[o] : 0;
-  FOR_WINDOW sum = inner(sum, x + PIXEL, w + ((o * filter_h + a) * filter_w + e) * depth, depth);
-  y[i] = clamp(sum, low, high);
+  FOR_ROWS FOR_COLUMNS {
+    __global const float *taps = w + ((o * filter_h + a) * filter_w + e) * depth;
+    sum = INSIDE ? inner(sum, x + PIXEL, taps, depth) : inner_with_zeros(sum, taps, depth);
+  }
+  y[i] = bound(sum, low, high);
 }
 
 __kernel void DEPTHWISE_CONV_2D(__global const float *x, __global const float *w,
@@ -43,9 +53,9 @@ __kernel void DEPTHWISE_CONV_2D(__global const float *x, __global const float *w
   ITEM_PLACE;
   const int c = o / (out_depth / depth);
   float sum = bias ? bias[o] : 0;
-  FOR_COLUMNS FOR_ROWS IF_INSIDE
-    sum = fma(x[PIXEL + c], w[(a * filter_w + e) * out_depth + o], sum);
-  y[i] = clamp(sum, low, high);
+  FOR_COLUMNS FOR_ROWS
+    sum = fma(INSIDE ? x[PIXEL + c] : 0.f, w[(a * filter_w + e) * out_depth + o], sum);
+  y[i] = bound(sum, low, high);
 }
 
 __kernel void AVERAGE_POOL_2D(__global const float *x, __global float *y, WINDOW_ARGUMENTS) {
@@ -53,15 +63,19 @@ __kernel void AVERAGE_POOL_2D(__global const float *x, __global float *y, WINDOW
   ITEM_PLACE;
   float sum = 0, cells = 0;
   FOR_WINDOW sum += x[PIXEL + o], ++cells;
-  y[i] = clamp(sum / cells, low, high);
+  // The engine gives the lower bound for NaN, unless the window is a single cell.
+  y[i] = bound(filter_h * filter_w > 1 ? fmax(sum / cells, low) : sum, low, high);
 }
 
 __kernel void MAX_POOL_2D(__global const float *x, __global float *y, WINDOW_ARGUMENTS) {
   ITEM;
   ITEM_PLACE;
   float best = -INFINITY;
-  FOR_WINDOW best = fmax(best, x[PIXEL + o]);
-  y[i] = clamp(best, low, high);
+  FOR_WINDOW {
+    const float cell = x[PIXEL + o];
+    if (cell > best || isnan(cell)) best = cell;
+  }
+  y[i] = bound(best, low, high);
 }
 
 __kernel void FULLY_CONNECTED(__global const float *x, __global const float *w,
@@ -69,7 +83,7 @@ __kernel void FULLY_CONNECTED(__global const float *x, __global const float *w,
                               int units, float low, float high) {
   ITEM;
   const float start = bias ? bias[i % units] : 0;
-  y[i] = clamp(inner(start, x + i / units * depth, w + i % units * depth, depth), low, high);
+  y[i] = bound(inner(start, x + i / units * depth, w + i % units * depth, depth), low, high);
 }
 
 // One work item for each row.
@@ -77,8 +91,8 @@ __kernel void SOFTMAX(__global const float *x, __global float *y, int count, int
   ITEM;
   x += i * depth, y += i * depth;
   float best = -INFINITY, sum = 0;
-  for (int c = 0; c < depth; ++c) best = fmax(best, x[c] * beta);
-  for (int c = 0; c < depth; ++c) sum += y[c] = exp(x[c] * beta - best);
+  for (int c = 0; c < depth; ++c) best = fmax(best, x[c]);
+  for (int c = 0; c < depth; ++c) sum += y[c] = exp((x[c] - best) * beta);
   for (int c = 0; c < depth; ++c) y[c] /= sum;
 }
 

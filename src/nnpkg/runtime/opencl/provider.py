@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,12 +11,14 @@ import numpy as np
 from ...spec.errors import KernelError
 from ...spec.model import Node
 from ...spec.target import identifier
+from ...spec.tensor import TensorSpec
 from ..graph import Graph, Group
 from ..provider import DeviceKernel, Provider
 from .custom import Custom, ShapeRule
-from .device import Device
-from .elementwise import EXPRESSIONS, Fused, activation, is_elementwise
-from .layers import Layer, is_layer, operands
+from .device import MAX_ELEMENTS, Device
+from .elementwise import Fused
+from .formulas import activation, is_elementwise
+from .layers import CLAMPS, Layer, is_layer, operands
 
 
 class OpenCL(Provider):
@@ -50,18 +53,24 @@ class OpenCL(Provider):
             raise KernelError(f"The source has no `__kernel void {identifier(op)}`.")
         self._custom[identifier(op)] = source, shape
 
+    def _holds(self, tensor: TensorSpec) -> bool:
+        count = math.prod(tensor.shape)
+        return count <= MAX_ELEMENTS and count * 4 <= self._device.max_buffer_bytes
+
     def _takes(self, node: Node, graph: Graph) -> bool:
         if node.custom:
             return identifier(node.op) in self._custom
         tensors = [tensor for tensor in (*operands(node), *node.outputs) if tensor]
-        return (
-            len(node.outputs) == 1
-            and all(tensor.dtype == np.float32 for tensor in tensors)
-            # Sparse weights, for instance, have neither a value nor a producer.
-            and all(t.value is not None or graph.producer(t) or t in graph.inputs for t in tensors)
-            and activation(node) in ("NONE", *EXPRESSIONS)
-            and (is_elementwise(node) or is_layer(node))
-        )
+        if (
+            len(node.outputs) != 1
+            or activation(node) not in CLAMPS
+            or not all(t.dtype == np.float32 and self._holds(t) for t in tensors)
+            or not all(map(graph._has_dense_data, tensors))
+        ):
+            return False
+        if is_elementwise(node):
+            return self._device.takes_arguments(len(tensors), 1)
+        return is_layer(node, self._device)
 
     def get_capability(self, graph: Graph) -> Iterable[Node]:
         return [n for n in graph.nodes if self._takes(n, graph) and not graph._has_effects(n)]
