@@ -10,13 +10,15 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ..spec.errors import Error
+from ..spec.builtin_ops import IF, WHILE
+from ..spec.errors import Error, InputError
 from ..spec.model import Model
+from ..spec.subgraph_calls import subgraph_calls
 from ..spec.tensor import STRING, Array, Shape, decode, numpy_dtype
 from .paths import native_folder
 
 # As in native/api.h.
-ACTIONS = 5
+ACTIONS = 6
 PYTHON_PREPARE, MAY_BE_DYNAMIC, MODEL_OPTIONS = 1, 2, 4
 _VARIABLE = 2
 
@@ -62,6 +64,12 @@ def _library() -> Any:
         ("create", _pointer, c.py_object, c.py_object, _int),
         ("release", None, _pointer),
         ("add_subgraph", None, _pointer, _int, _int, _pointer, _int),
+        ("add_call", None, _pointer, _int, _int, _int, _int, _int),
+        ("set_ends", None, _pointer, _int, _pointer, _int, _int),
+        ("enter", _int, _pointer, _int),
+        ("copy_kernel", _pointer),
+        ("unclaimed", _int, _pointer),
+        ("set_text", _int, _pointer, _int, _int, _text, _size),
         ("add_step", _pointer, _pointer, _pointer),
         ("delegate", _pointer, _pointer),
         ("reset", _int, _pointer),
@@ -198,6 +206,15 @@ class Bridge:
             offered = model.is_offered(subgraph)
             array = (_Landmark * len(marks))(*marks)
             self._api.nnb_add_subgraph(self.handle, offered, count, array, len(marks))
+        for row, callees in subgraph_calls(model).items():
+            if (code := model.node_builtins[row]) in (IF, WHILE):
+                subgraph = int(model.node_graphs[row])
+                node = row - int(model.node_bounds[subgraph])
+                self._api.nnb_add_call(self.handle, subgraph, node, int(code == WHILE), *callees)
+            for callee in callees:
+                inputs, outputs = model.graph_inputs.row(callee), model.graph_outputs.row(callee)
+                ends = np.array(inputs + outputs, np.int32).tobytes()
+                self._api.nnb_set_ends(self.handle, callee, ends, len(inputs), len(outputs))
 
     def close(self) -> None:
         handle, self.handle = self.handle, 0
@@ -236,6 +253,22 @@ class Bridge:
         if not address:
             raise Refused
         return NodeHandle(address)
+
+    def enter(self, subgraph: int) -> bool:
+        """Before it runs as a signature. True if a node has called it since it last did."""
+        return bool(self._api.nnb_enter(self.handle, subgraph))
+
+    def unclaimed(self) -> int:
+        """The first step whose nodes another delegate took, or -1."""
+        return int(self._api.nnb_unclaimed(self.handle))
+
+    def set_strings(self, subgraph: int, index: int, strings: Sequence[bytes]) -> None:
+        ends = np.cumsum([4 * (len(strings) + 2), *map(len, strings)])
+        if ends[-1] >= 1 << 31:
+            raise InputError("The strings of one input may take at most 2 GiB.")
+        data = b"".join([np.append(len(strings), ends).astype("<i4").tobytes(), *strings])
+        if self._api.nnb_set_text(self.handle, subgraph, index, data, len(data)):
+            raise MemoryError
 
     def reset(self) -> bool:
         return not self._api.nnb_reset(self.handle)
@@ -284,6 +317,10 @@ def array_function(name: str) -> Callable[..., bool]:
     """One of native/arrays.cc. They trust their callers for every argument but the first."""
     make = c.PYFUNCTYPE(c.py_object, _text)(("nnb_function", _library()))
     return cast(Callable[..., bool], make(name.encode()))
+
+
+def copy_kernel() -> NativeEntry:
+    return NativeEntry(_library().nnb_copy_kernel())
 
 
 def take_engine_log() -> str:

@@ -12,13 +12,20 @@ import numpy as np
 
 from ..spec.errors import counted
 from ..spec.model import Node
+from ..spec.options import fresh_options
 from ..spec.tensor import TensorSpec, dtype_name
 from .binding import Unfit, bind, parameters_of
-from .bridge import PYTHON_PREPARE, Memory, NodeHandle
+from .bridge import PYTHON_PREPARE, Loan, Memory, NodeHandle
 from .kernel import Kernel
 from .lending import Lender
 
 _ndarray = np.ndarray
+
+
+def _release_debugger() -> None:
+    from .debugger import release_debugger
+
+    release_debugger(lambda owner: isinstance(owner, Loan))
 
 
 class Call:
@@ -30,10 +37,15 @@ class Call:
     def __init__(self, node: Node, kernel: Kernel | None, lender: Lender) -> None:
         self.node, self.lender = node, lender
         schema = kernel._declaration.schema if kernel else None
-        self.options = {**schema.defaults(node), **node.options} if schema else node.options
+        self._options = {**(schema.defaults(node) if schema else {}), **node.options}
         self.shape_rule = kernel._shape if kernel else None
         if not self.shape_rule:
             self.flags &= ~PYTHON_PREPARE
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """A copy, in which a kernel may change lists as it likes."""
+        return fresh_options(self._options)
 
     def current(self, outputs: bool = False) -> Node:
         """The node with the shapes that it has now."""
@@ -112,9 +124,12 @@ class BorrowingCall(Call):
         self.eval()
 
     def check_kept(self) -> None:
-        gc.collect()  # The kernel's own garbage may hold them.
-        if sum(map(getrefcount, self.watched)) > self.references:
-            raise Unfit("it kept an array that was lent for one call only; keep a .copy() of it")
+        # The kernel's own garbage may hold them, or a debugger.
+        for release in (gc.collect, _release_debugger, gc.collect):
+            release()
+            if sum(map(getrefcount, self.watched)) <= self.references:
+                return
+        raise Unfit("it kept an array that was lent for one call only; keep a .copy() of it")
 
     def forget(self) -> None:
         self.call, self.watched = int, ()

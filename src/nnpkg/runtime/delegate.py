@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from ..spec.errors import refusal
 from ..spec.package import StrPath, open_package
+from ..spec.subgraph_calls import entry_points, reachable
 from ..spec.target import Target
 from .dispatch import Dispatcher
 from .plan import Plan
 from .registry import Registry
+from .repairs import unsafe_outputs
 from .suppliers import Suppliers
 from .trust import Trust, check_trust_argument
 
@@ -35,5 +37,9 @@ def delegate(path: StrPath, *, ops: Registry | None = None, trust: Trust = False
         message = "it wires several models together, and an Interpreter runs one"
         raise refusal("model-unknown", package.path, message, "Use nnpkg.Session.")
     suppliers = Suppliers(package, Target.host(), app=list(ops or ()))
-    (plan,) = suppliers.runnable_plans([0], trust)
+    model = package.models[0]
+    for row, _, position in unsafe_outputs(model, always=True):
+        message = f"a stock Interpreter gets output {position} of {model.node(row)} wrong"
+        raise refusal("engine-refuses", model.place, message, "Use nnpkg.Session.")
+    (plan,) = suppliers.runnable_plans({0: reachable(model, entry_points(model))}, trust)
     return _Delegate(plan)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,7 +12,17 @@ from ..spec.declaration import Declaration
 from ..spec.errors import Error, KernelError, printable
 from ..spec.options import encode_options
 from .binding import Unfit
-from .bridge import ACTIONS, MODEL_OPTIONS, Bridge, NativeEntry, Observer, Refused, function_address
+from .bridge import (
+    ACTIONS,
+    MODEL_OPTIONS,
+    Bridge,
+    NativeEntry,
+    NodeHandle,
+    Observer,
+    Refused,
+    copy_kernel,
+    function_address,
+)
 from .calls import Call
 from .function_call import FunctionCall
 from .kernel import Kernel
@@ -31,8 +42,18 @@ def _describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}" + " (it changed an input; use a .copy())" * lent
 
 
-def _explain(call: Call, raised: list[BaseException]) -> None:
-    call.handle.fail(_describe(raised[-1]))
+def _explain(handle: NodeHandle, raised: list[BaseException], keep: bool) -> None:
+    handle.fail(_describe(raised[-1]))
+    if not keep:  # Nobody will ask for it.
+        _clear_frames(raised.pop())
+
+
+def _warn_taken(step: Step) -> None:
+    message = (
+        f"{step.node} was planned for the {step.supplier}'s kernel, but a delegate ahead of "
+        "nnpkg's runs it. Put nnpkg's first; if TensorFlow is imported, use nnpkg.Session."
+    )
+    warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 def _clear_frames(error: BaseException | None) -> None:
@@ -60,6 +81,8 @@ def _error(step: Step, message: str, cause: BaseException | None) -> Error:
 
 def _native(kernel: Kernel, step: Step) -> tuple[NativeEntry, bytes]:
     node, declaration = step.node, kernel._declaration
+    if kernel._style == "copy":
+        return copy_kernel(), encode_options({})
     if file := kernel._file:
         entry = native_entry(file, declaration)
     else:
@@ -72,6 +95,8 @@ def _native(kernel: Kernel, step: Step) -> tuple[NativeEntry, bytes]:
 
 class Dispatcher:
     def __init__(self, plan: Plan, threads: int, observer: Observer | None = None) -> None:
+        """`threads` is 0 for an Interpreter of the user's own."""
+        self._is_session = threads > 0
         self.steps = [step for step in plan.steps if step.bridged]
         self.lender, self.bridge = Lender(), Bridge(plan.model, threads)
         self._calls: list[tuple[Step, Call]] = []
@@ -134,13 +159,13 @@ class Dispatcher:
         handle = self.bridge.add_step(
             entry, label, node.subgraph, indices, options, node.version, flags
         )
-        actions: list[Callable[[], None] | None] = [None] * ACTIONS
+        actions: list[Callable[[], None] | None] = [None] * (ACTIONS - 2)
         if call:
             call.handle = handle
             self._calls.append((step, call))
-            explain = partial(_explain, call, self.bridge.raised)
-            actions = [call.eval, call.eval_moved, call.prepare, call.check_kept, explain]
-        self.bridge.actions += actions
+            actions = [call.eval, call.eval_moved, call.prepare, call.check_kept]
+        explain = partial(_explain, handle, self.bridge.raised, self._is_session)
+        self.bridge.actions += [*actions, explain, partial(_warn_taken, step)]
 
     def failure(self) -> BaseException | None:
         """What to raise for the last failed call, or None if the engine itself failed."""

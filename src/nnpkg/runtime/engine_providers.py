@@ -10,7 +10,7 @@ from typing import Any
 from ..spec.errors import KernelError
 from ..spec.model import Model, Node
 from .bridge import Bridge
-from .engine import Engine, load_delegate
+from .engine import GENAI_OPS, Engine, load_delegate
 from .graph import Graph
 from .plan import POOLING
 from .provider import Provider
@@ -18,7 +18,7 @@ from .shared_library import SharedLibrary
 
 _ENGINE_OPS = {
     "TFLite_Detection_PostProcess", "Mfcc", "AudioSpectrogram", "NumericVerify",
-    "aeq.hadamard_rotation",
+    "aeq.hadamard_rotation", *GENAI_OPS,
 }  # fmt: skip
 
 
@@ -71,7 +71,7 @@ class VendorDelegate(EngineSide):
         if not self._survey or self._survey[0] is not model:
             (delegate,), bridge = self.delegates(), Bridge(model, 1)
             bridge.survey(delegate._get_native_delegate_pointer())
-            Engine(model, [bridge], 1)
+            Engine(model, model.blob, [bridge], 1)
             self._survey = model, [bridge.surveyed(at) for at in range(model.num_subgraphs)]
         wanted = set(self._survey[1][graph._subgraph])
         return [node for node in graph.nodes if node.index in wanted]

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..spec.errors import InputError, KernelError
 from ..spec.model import Signature
-from ..spec.tensor import STRING, Array
+from ..spec.subgraph_calls import subgraph_calls
+from ..spec.tensor import STRING, Array, Shape
 from .bridge import Loan, Memory, array_function
 from .engine import explain
+from .free_dimensions import prepare_at_some_size
 from .lending import is_plain, store
 
 if TYPE_CHECKING:
@@ -43,7 +46,8 @@ class Entry:
         self._stage, self._subgraph = stage, signature.subgraph
         self._inputs = [index for _, index in signature.inputs]
         self._outputs = [index for _, index in signature.outputs]
-        self._allocated = True
+        calls = subgraph_calls(stage.plan.model).values()
+        self._is_called = any(self._subgraph in callees for callees in calls)
         self.unsettle()
 
     def unsettle(self) -> None:
@@ -129,22 +133,49 @@ class Entry:
             failure = self._failed(error)
         raise failure
 
-    def _resize(self, inputs: Sequence[Array]) -> None:
+    def prepare(self, shapes: Sequence[Shape], guessed: bool = False) -> None:
+        """Allocates for inputs of these shapes, unless it has already."""
         stage, subgraph = self._stage, self._subgraph
+        if stage.bridge.enter(subgraph):
+            stage.allocated.discard(subgraph)
+        now = [stage.bridge.tensor(subgraph, index).shape for index in self._inputs]
+        if subgraph in stage.allocated and now == list(shapes):
+            return
         stage.resized()
-        self._allocated = False
+        stage.allocated.discard(subgraph)
         try:
-            for index, array in zip(self._inputs, inputs):
-                shape = np.array(array.shape, np.int32)
-                stage.engine.calls.ResizeInputTensor(index, shape, False, subgraph)
+            for index, shape in zip(self._inputs, shapes):
+                stage.engine.calls.ResizeInputTensor(
+                    index, np.array(shape, np.int32), False, subgraph
+                )
             stage.engine.calls.AllocateTensors(subgraph)
-            self._allocated = True
+            stage.allocated.add(subgraph)
             return
         except BaseException as error:
-            shapes = ", ".join(str(list(array.shape)) for array in inputs)
-            message = f"The model cannot take inputs of shape {shapes}: {explain(error)}."
-            failure = stage.failure(error, InputError(message))
+            specs = [stage.plan.model.tensor(subgraph, index) for index in self._inputs]
+            otherwise = stage.refusal(error)
+            if not guessed and any(s.shape_signature != shape for s, shape in zip(specs, shapes)):
+                text = ", ".join(str(list(shape)) for shape in shapes)
+                message = f"The model cannot take inputs of shape {text}: {explain(error)}."
+                otherwise = InputError(message)
+            failure = stage.failure(error, otherwise)
         raise failure
+
+    def prepare_somehow(self, given: Mapping[int, Shape]) -> list[Shape] | None:
+        """Prepares with the shapes `given` by position, and guesses the other free sizes."""
+        stage, subgraph = self._stage, self._subgraph
+        specs = [stage.plan.model.tensor(subgraph, index) for index in self._inputs]
+        if subgraph in stage.allocated and not given:
+            return [stage.bridge.tensor(subgraph, index).shape for index in self._inputs]
+        guessed = any(-1 in s.shape_signature for at, s in enumerate(specs) if at not in given)
+        return prepare_at_some_size(partial(self.prepare, guessed=guessed), specs, given)
+
+    def output_shapes(self) -> list[Shape] | None:
+        """After `prepare`. None if only a run can tell."""
+        bridge, subgraph = self._stage.bridge, self._subgraph
+        if subgraph in self._stage.allocated and bridge.is_static(subgraph):
+            return [bridge.tensor(subgraph, index).shape for index in self._outputs]
+        return None
 
     def run(self, inputs: list[Array], out: Sequence[Array] | None) -> list[Array]:
         """Runs checked inputs, and returns arrays that the caller owns.
@@ -156,20 +187,18 @@ class Entry:
             return settled
         stage, subgraph = self._stage, self._subgraph
         tensor = stage.bridge.tensor
+        self.prepare([array.shape for array in inputs])
         sources = [tensor(subgraph, index) for index in self._inputs]
-        if not self._allocated or any(m.shape != x.shape for m, x in zip(sources, inputs)):
-            self._resize(inputs)
-            sources = [tensor(subgraph, index) for index in self._inputs]
         for index, memory, array in zip(self._inputs, sources, inputs):
             if memory.type == STRING:
-                stage.engine.calls.SetTensor(index, array, subgraph)
+                stage.bridge.set_strings(subgraph, index, array.ravel().tolist())
             elif memory.address:  # The engine gives none to an input that nothing reads.
                 store(array, memory)
         self._invoke()
         targets = [tensor(subgraph, index) for index in self._outputs]
         results = [_view(memory, False) for memory in targets]
         plain = all(is_plain(memory) and memory.address for memory in (*sources, *targets))
-        if plain and not self._general and stage.bridge.is_static(subgraph):
+        if plain and not (self._general or self._is_called) and stage.bridge.is_static(subgraph):
             self._settle([_view(memory, True) for memory in sources], results)
         return [array.copy() for array in results] if out is None else results
 

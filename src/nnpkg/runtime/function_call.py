@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from ..spec.errors import counted
 from ..spec.model import Node
+from ..spec.options import fresh_options
 from ..spec.tensor import STRING, Array, conform, describe
 from .binding import Unfit, bind, parameters_of
 from .bridge import MAY_BE_DYNAMIC, PYTHON_PREPARE, Memory, array_function
@@ -14,6 +17,14 @@ from .calls import BorrowingCall
 from .kernel import Kernel
 from .lending import Lender, is_plain, store
 from .registry import has_own
+
+
+def _call_with_copies(call: Callable[..., Any], keywords: dict[str, Any]) -> Any:
+    """What one call does to a list among its options must not reach the next."""
+    copies = fresh_options(keywords)
+    if isinstance(node := copies.get("node"), Node):
+        copies["node"] = dataclasses.replace(node)  # It decodes its options anew.
+    return call(**copies)
 
 
 class FunctionCall(BorrowingCall):
@@ -34,7 +45,7 @@ class FunctionCall(BorrowingCall):
         node, self.function = self.node, self.body
         if isinstance(self.body, type):
             binding = bind(parameters_of(self.body), 0, node, self.options)
-            self.function = self.body(**binding.keywords(node))
+            self.function = self.body(**binding.keywords(dataclasses.replace(node)))
             if not callable(self.function):
                 raise Unfit("its class has no __call__ method")
             parameters = parameters_of(self.body.__call__)[1:]
@@ -70,6 +81,11 @@ class FunctionCall(BorrowingCall):
         elif len(outputs) == 1 and outputs[0] is not None:
             self.only, self.size = outputs[0], outputs[0].nbytes
         self.call = partial(self.function, *inputs, **keywords)
+        changeable = {k: v for k, v in self.binding.options.items() if isinstance(v, list | dict)}
+        if wants_node and any(isinstance(v, list | dict) for v in self.node.options.values()):
+            changeable["node"] = keywords["node"]
+        if changeable:
+            self.call = partial(_call_with_copies, self.call, changeable)
         self.watch(lent)
 
     def _is_fixed(self, memory: Memory) -> bool:
@@ -109,6 +125,7 @@ class FunctionCall(BorrowingCall):
         else:
             wanted = spec.shape_signature
             fits = self.dynamic or -1 not in wanted or spec.accepts(array.shape)
+            fits = fits or self._fixed_size_changed()
         if not fits:
             raise Unfit(
                 f"it returned {describe(array.dtype, array.shape)} for output {at}, a "
@@ -120,6 +137,11 @@ class FunctionCall(BorrowingCall):
             self.handle.set_strings(at, array.ravel().tolist())
         else:
             store(array, self.handle.output(at))
+
+    def _fixed_size_changed(self) -> bool:
+        """If so, as with `any_shape`, the model's sizes for the outputs say nothing."""
+        pairs = zip(self.node.inputs, self.handle.inputs())
+        return any(spec and memory and not spec.accepts(memory.shape) for spec, memory in pairs)
 
     def forget(self) -> None:
         super().forget()

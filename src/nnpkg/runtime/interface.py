@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..spec.errors import InputError, counted
 from ..spec.model import Model, Signature
 from ..spec.package import Package
-from ..spec.tensor import Array, TensorSpec, conform, describe
+from ..spec.tensor import Array, Shape, TensorSpec, conform, describe
+
+_T = TypeVar("_T")
 
 
 class Interface(NamedTuple):
@@ -53,17 +56,24 @@ def _listing(specs: Sequence[TensorSpec]) -> str:
     return ", ".join(f"'{spec.name}' {spec}" for spec in specs) or "none"
 
 
+def by_position(
+    given: Mapping[str, _T], specs: Sequence[TensorSpec], noun: str, aliases: Mapping[str, int]
+) -> dict[int, _T]:
+    positions = {**aliases, **{spec.name: at for at, spec in enumerate(specs)}}
+    if given and len({spec.name for spec in specs}) < len(specs):
+        raise InputError(f"Some {noun}s share a name, so give them as a list.")
+    for name in given.keys() - positions.keys():
+        raise InputError(f"There is no {noun} {name!r}. The {noun}s are {_listing(specs)}.")
+    placed = {positions[name]: value for name, value in given.items()}
+    if len(placed) < len(given):
+        raise InputError(f"An {noun} is given twice, by its signature's name and its own.")
+    return placed
+
+
 def in_order(given: Any, specs: Sequence[TensorSpec], noun: str, aliases: Mapping[str, int]) -> Any:
     """A list as it is, or a dict's values in the order of `specs`."""
     if isinstance(given, Mapping):
-        positions = {**aliases, **{spec.name: at for at, spec in enumerate(specs)}}
-        if len({spec.name for spec in specs}) < len(specs):
-            raise InputError(f"Some {noun}s share a name, so give them as a list.")
-        for name in given.keys() - positions.keys():
-            raise InputError(f"There is no {noun} {name!r}. The {noun}s are {_listing(specs)}.")
-        placed = {positions[name]: value for name, value in given.items()}
-        if len(placed) < len(given):
-            raise InputError(f"An {noun} is given twice, by its signature's name and its own.")
+        placed = by_position(given, specs, noun, aliases)
         if missing := [spec for at, spec in enumerate(specs) if at not in placed]:
             raise InputError(f"Missing {noun}s: {_listing(missing)}.")
         return [placed[at] for at in range(len(specs))]
@@ -78,16 +88,44 @@ def in_order(given: Any, specs: Sequence[TensorSpec], noun: str, aliases: Mappin
     return given
 
 
-def checked_inputs(given: Sequence[Any], specs: Sequence[TensorSpec]) -> list[Array]:
+def _check_shape(at: int, spec: TensorSpec, shape: Shape, any_shape: bool) -> None:
+    same_rank = len(shape) == len(spec.shape)
+    if shape == spec.shape or spec.accepts(shape) or (any_shape and same_rank):
+        return
+    way_out = " To let a fixed size change, give any_shape=True (--any-shape)." * same_rank
+    got = describe(spec.dtype, shape)
+    raise InputError(f"Input {at} '{spec.name}' must be {spec}, got {got}.{way_out}")
+
+
+def checked_shapes(
+    given: Any, specs: Sequence[TensorSpec], aliases: Mapping[str, int], any_shape: bool
+) -> dict[int, Shape]:
+    """The argument of `prepare(shapes=)`, by the inputs' positions."""
+    if not isinstance(given, Mapping):
+        raise InputError("Give shapes as a dict from an input's name to its shape.")
+    shapes = {}
+    for at, sizes in by_position(given, specs, "input", aliases).items():
+        try:
+            shapes[at] = tuple(map(operator.index, sizes))
+            if not all(0 <= size < 1 << 31 for size in shapes[at]):
+                raise TypeError
+        except TypeError:
+            message = f"The shape of '{specs[at].name}' is {sizes!r}. Give whole sizes from 0 up."
+            raise InputError(message) from None
+        _check_shape(at, specs[at], shapes[at], any_shape)
+    return shapes
+
+
+def checked_inputs(
+    given: Sequence[Any], specs: Sequence[TensorSpec], any_shape: bool = False
+) -> list[Array]:
     arrays = []
     for at, (value, spec) in enumerate(zip(given, specs)):
         try:
             array = conform(value, spec.dtype)
         except TypeError as error:
             raise InputError(f"Input {at} '{spec.name}' must be {spec}, got {error}.") from None
-        if array.shape != spec.shape and not spec.accepts(array.shape):
-            got = describe(array.dtype, array.shape)
-            raise InputError(f"Input {at} '{spec.name}' must be {spec}, got {got}.")
+        _check_shape(at, spec, array.shape, any_shape)
         arrays.append(array)
     return arrays
 

@@ -14,7 +14,8 @@ _F = TypeVar("_F", bound=Function)
 
 # "function": a Python function or class. "nnfw": a Python eval(params, userdata).
 # "pointer": a ctypes nnfw_custom_eval. "file": in a KernelFile, which may not be loaded yet.
-Style = Literal["function", "nnfw", "pointer", "file"]
+# "copy": the bridge's own kernel that copies a tensor.
+Style = Literal["function", "nnfw", "pointer", "file", "copy"]
 
 
 class CustomKernelRegistrationInfo(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-import weakref
+from sys import getrefcount
 
 import numpy as np
 
@@ -20,17 +20,16 @@ class Lender:
 
     def __init__(self) -> None:
         self.owners: list[object] = []
-        self._loans: weakref.WeakSet[Loan] = weakref.WeakSet()
+        # Counted, since a weak reference's callback would swallow a Ctrl-C.
+        self._idle = getrefcount(self.owners)
 
     def lend(self, memory: Memory, writable: bool) -> Array:
-        loan = Loan(memory, writable, self.owners)
-        self._loans.add(loan)
-        return loan.array()
+        return Loan(memory, writable, self.owners).array()
 
     def any_outstanding(self) -> bool:
-        if self._loans:
+        if getrefcount(self.owners) > self._idle:
             gc.collect()
-        return bool(self._loans)
+        return getrefcount(self.owners) > self._idle
 
 
 def is_plain(memory: Memory) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..spec.errors import Finding, KernelError
@@ -48,6 +48,7 @@ class Plan(NamedTuple):
     missing: list[tuple[Node, str]]  # With a word on any kernel that came close.
     problems: list[Finding]
     graphs: dict[int, Graph]  # Made only if a pattern or provider needed them.
+    subgraphs: Collection[int] | None = None  # Those that were planned, if not all.
 
 
 def _holds(kernel: Kernel, node: Node) -> bool:
@@ -76,23 +77,25 @@ def _unfit(kernel: Kernel, node: Node, model: Model) -> Iterator[str]:
 
 
 class _Planner:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, subgraphs: Collection[int] | None) -> None:
         self.model = model
-        self.plan = Plan(model, [], [], [], {})
-        self.taken: list[set[int]] = [set() for _ in range(model.num_subgraphs)]
+        self.plan = Plan(model, [], [], [], {}, subgraphs)
+        planned = range(model.num_subgraphs) if subgraphs is None else sorted(subgraphs)
+        self.taken: dict[int, set[int]] = {subgraph: set() for subgraph in planned}
         self.hints: dict[Node, str] = {}
         self.to_group: dict[int, dict[int, Provider]] = {}
 
     def graphs(self) -> Iterator[tuple[Graph, set[int]]]:
         from .graph import Graph
 
-        for subgraph, taken in enumerate(self.taken):
+        for subgraph, taken in self.taken.items():
             if subgraph not in self.plan.graphs:
                 self.plan.graphs[subgraph] = Graph(self.model, subgraph)
             yield self.plan.graphs[subgraph]._without(taken), taken
 
     def free_custom_nodes(self) -> list[Node]:
-        return [n for n in self.model.custom_nodes if n.index not in self.taken[n.subgraph]]
+        nodes = (node for node in self.model.custom_nodes if node.subgraph in self.taken)
+        return [node for node in nodes if node.index not in self.taken[node.subgraph]]
 
     def take(self, step: Step) -> None:
         self.taken[step.node.subgraph].update(step.members)
@@ -231,9 +234,11 @@ def _origin(kernel: Kernel, shelf: Shelf) -> str:
     return "the app registered it"
 
 
-def make_plan(model: Model, suppliers: Sequence[Shelf | Provider]) -> Plan:
+def make_plan(
+    model: Model, suppliers: Sequence[Shelf | Provider], subgraphs: Collection[int] | None = None
+) -> Plan:
     """Offers the nodes to each supplier in turn. What nobody takes is the engine's."""
-    planner = _Planner(model)
+    planner = _Planner(model, subgraphs)
     for supplier in suppliers:
         if isinstance(supplier, Shelf):
             planner.offer_shelf(supplier)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import Any, Protocol, TypeVar, cast
@@ -25,16 +26,45 @@ class Registered(Protocol):
 
 
 class _Attach:
-    """`function.shape` or `function.when`, for every op that one registry has it under."""
+    """`function.shape` or `function.when`, for the ops that the function is registered under."""
 
     def __init__(self, registry: Registry, body: Function, what: str) -> None:
-        self._registry, self._body, self._what = registry, body, what
+        self.registry, self.body, self.what = registry, body, what
+        # Those in other registries that have no such function of their own yet.
+        self.waiting: weakref.WeakSet[Kernel] = weakref.WeakSet()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "waiting": ()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, waiting=weakref.WeakSet())
+
+    def kernels(self) -> list[Kernel]:
+        return [kernel for kernel in self.registry if kernel._body is self.body]
 
     def __call__(self, function: _F) -> _F:
-        for kernel in self._registry:
-            if kernel._body is self._body:
-                getattr(kernel, self._what)(function)
+        for kernel in (*self.kernels(), *self.waiting):
+            getattr(kernel, self.what)(function)
         return function
+
+    def move_to(self, registry: Registry, added: Kernel) -> None:
+        if registry is self.registry:
+            return
+        for kernel in self.kernels():
+            if (attached := getattr(kernel, f"_{self.what}")) is None:
+                self.waiting.add(kernel)
+            elif kernel.id == added.id:
+                getattr(added, self.what)(attached)
+        self.waiting = weakref.WeakSet(
+            kernel for kernel in self.waiting if getattr(kernel, f"_{self.what}") is None
+        )
+        self.registry = registry
+
+
+def _attachment(body: object, what: str) -> _Attach | None:
+    """Not one that a subclass or a wrapper inherited."""
+    found = getattr(body, what, None)
+    return found if isinstance(found, _Attach) and found.body is body else None
 
 
 def has_own(body: object, name: str) -> bool:
@@ -82,11 +112,13 @@ class Registry:
         def register(body: Function) -> Registered:
             if not callable(body):
                 raise KernelError(f"The kernel for {name} is {body!r}, which cannot be called.")
-            if not isinstance(body, type | FunctionType):
+            if not isinstance(body, type | FunctionType) and not _attachment(body, "when"):
                 body = functools.partial(body)  # Others may take no attributes.
-            self._add([Kernel(declaration, "function", body, dynamic)])
+            self._add([kernel := Kernel(declaration, "function", body, dynamic)])
             for what in ("shape", "when"):
-                if not has_own(body, what):
+                if earlier := _attachment(body, what):
+                    earlier.move_to(self, kernel)
+                elif not has_own(body, what):
                     setattr(body, what, _Attach(self, body, what))
             return cast(Registered, body)
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from ..spec.config import MAX_THREADS
@@ -16,13 +15,17 @@ from ..spec.errors import Error, InputError, KernelError
 from ..spec.manifest import Port
 from ..spec.model import Signature
 from ..spec.package import StrPath, open_package
+from ..spec.subgraph_calls import entry_points, reachable
 from ..spec.target import BUILD_TYPES, Target
-from ..spec.tensor import Array, TensorSpec
+from ..spec.tensor import Array, Shape, TensorSpec
+from ..spec.wiring import across_edge
+from .at_exit import call_last
 from .bridge import Observer, function_address, leak
 from .entry import Shortcut
 from .interface import (
     Interface,
     checked_inputs,
+    checked_shapes,
     deliver,
     in_order,
     interface_of,
@@ -55,7 +58,8 @@ class Session:
     `ops` holds the app's kernels. `trust` allows the package's own code: True, or the
     digest that `nnpkg inspect` prints. `providers` are names or Provider objects, by
     priority; with `fallback`, one that fails is dropped with a warning. `model` picks
-    one of several models, and `build_type` the libraries to prefer.
+    one of several models, and `build_type` the libraries to prefer. `any_shape` lets
+    an input differ from the model in its fixed dimensions too.
     """
 
     _stages: Sequence[Stage] = ()
@@ -71,6 +75,7 @@ class Session:
         fallback: bool = False,
         model: int | str | None = None,
         build_type: str = "release",
+        any_shape: bool = False,
     ) -> None:
         check_trust_argument(trust)
         if threads is not None and threads not in range(1, MAX_THREADS + 1):
@@ -88,7 +93,9 @@ class Session:
             "fallback": fallback,
             "model": model,
             "build_type": build_type,
+            "any_shape": any_shape,
         }
+        self._any_shape = bool(any_shape)
         self._threads = int(threads or package.config.threads or DEFAULT_THREADS)
         self._positions = package.choose(model)
         self._wiring = package.manifest.wiring if model is None else None
@@ -103,6 +110,7 @@ class Session:
         self._lock, self._closed = threading.RLock(), False
         self._providers: list[Provider | str] = list(self._wanted)
         self._plans: list[Plan] = []
+        self._refusals: dict[int | None, Error] = {}  # By entry point, and for all of them.
         self._shortcut: Shortcut | None = None
         self._next_shortcut: Shortcut | None = None
         self._observers: dict[int, Observer] = {}  # By position among the stages.
@@ -141,9 +149,14 @@ class Session:
 
         self._exclusively(register)
 
-    def prepare(self) -> None:
-        """Resolves the ops, loads their kernels and allocates. The first run calls it."""
-        self._exclusively(self._prepare)
+    def prepare(
+        self, shapes: Mapping[str, Sequence[int]] | None = None, signature: str | None = None
+    ) -> None:
+        """Resolves the ops, loads their kernels and allocates. The first run does so otherwise.
+
+        `shapes` gives inputs' shapes by name. With `signature`, only that one is prepared.
+        """
+        self._exclusively(self._prepare, shapes, signature)
 
     def run(
         self,
@@ -250,11 +263,87 @@ class Session:
         for stage in stages:
             stage.close()
 
-    def _prepare(self) -> None:
-        if self._stages and not any(stage.spoiled for stage in self._stages):
-            return
-        self._unload()
-        plans = self._plans or self._plan()
+    def _prepare(self, shapes: Any, key: str | None, only: bool = False) -> list[Shape] | None:
+        """Returns the inputs' shapes, if some were found that the model takes."""
+        signature, interface = self._find_signature(key)
+        aliases = self._aliases() if key is None else {}
+        given = checked_shapes(
+            {} if shapes is None else shapes, interface.inputs, aliases, self._any_shape
+        )
+        only = only or key is not None
+        first_time = not self._plans
+        self._load(signature.subgraph if only else None)
+        try:
+            if self._wiring:
+                return self._prepare_wired(given)
+            for other in () if only else self._signatures.values():
+                if other.subgraph:
+                    self._stages[0].entry(other).prepare_somehow({})
+            return self._stages[0].entry(signature).prepare_somehow(given)
+        except BaseException:
+            if first_time:  # The app may register other kernels, and try again.
+                self._unload()
+                self._plans = []
+            raise
+
+    def _prepare_wired(self, given: Mapping[int, Shape]) -> list[Shape] | None:
+        assert self._wiring
+        known = {self._wiring.inputs[at]: shape for at, shape in given.items()}
+        for position, stage in zip(self._positions, self._stages):
+            entry = stage.entry(main_signature(stage.plan.model))
+            own = {port.position: shape for port, shape in known.items() if port.model == position}
+            shapes = entry.prepare_somehow(own)
+            known.update((Port(position, 0, at), shape) for at, shape in enumerate(shapes or ()))
+            # A size that was only guessed must not be forced on the next model.
+            results = entry.output_shapes() if given else None
+            for source, sink in self._wiring.edges:
+                if results and source.model == position:
+                    known[sink] = results[source.position]
+        found = [known[port] for port in self._wiring.inputs if port in known]
+        return found if len(found) == len(self._wiring.inputs) else None
+
+    def _load(self, subgraph: int | None) -> None:
+        """Loads the kernels, or raises why that entry point cannot run. None asks for all."""
+        if not self._stages or any(stage.spoiled for stage in self._stages):
+            self._unload()
+            if self._plans:
+                self._start(self._plans)
+            else:
+                self._load_what_can_run(subgraph)
+        if subgraph in self._refusals:
+            raise self._refusals[subgraph].with_traceback(None)
+
+    def _load_what_can_run(self, wanted: int | None) -> None:
+        """A signature that lacks a kernel, or trust for one, does not stop the others."""
+        entries = [0] if self._wiring else entry_points(self._model)
+        refusals: dict[int | None, Error] = {}
+
+        def loads(subgraph: int | None) -> bool:
+            self._unload()
+            try:
+                self._start(self._plan(entries if subgraph is None else [subgraph]))
+            except Error as error:
+                if subgraph == wanted or len(entries) == 1 or hasattr(error, "provider"):
+                    raise
+                refusals[subgraph] = error
+            return subgraph not in refusals
+
+        try:
+            if not loads(None):
+                usable = [subgraph for subgraph in entries if loads(subgraph)]
+                self._unload()
+                self._start(self._plan(usable))
+        except BaseException:
+            self._plans = []
+            raise
+        self._refusals = refusals
+        used = {id(step.provider) for plan in self._plans for step in plan.steps}
+        for provider in self._providers:
+            if id(provider) not in used and not isinstance(provider, str):
+                message = f"The provider '{provider.name}' takes no node of {self._package.path}."
+                warnings.warn(message, RuntimeWarning, stacklevel=6)
+
+    def _start(self, plans: list[Plan]) -> None:
         try:
             for at, plan in enumerate(plans):
                 self._stages = [*self._stages, Stage(plan, self._threads, self._observers.get(at))]
@@ -263,7 +352,7 @@ class Session:
             raise
         self._plans = plans
 
-    def _plan(self) -> list[Plan]:
+    def _plan(self, entries: Collection[int] = (0,)) -> list[Plan]:
         app = Registry()
         app._add([*(self._ops or ()), *self._infos])
         providers: list[Provider] = []
@@ -274,7 +363,15 @@ class Session:
             self._providers[at] = providers[-1]
         build_type = str(self._options["build_type"])
         suppliers = Suppliers(self._package, Target.host(), build_type, list(app), providers)
-        return suppliers.runnable_plans(self._positions, self._trust)
+        models = self._package.models
+        subgraphs = {at: reachable(models[at], entries) for at in self._positions}
+        return suppliers.runnable_plans(subgraphs, self._trust)
+
+    def _aliases(self) -> dict[str, int]:
+        """The positions of the first subgraph's inputs, by the names in its signatures."""
+        positions = {index: at for at, (_, index) in enumerate(self._main.inputs)}
+        first = (found for found in self._signatures.values() if found.subgraph == 0)
+        return {name: positions[index] for found in first for name, index in found.inputs}
 
     def _find_signature(self, key: str | None) -> tuple[Signature, Interface]:
         if key is None:
@@ -285,15 +382,11 @@ class Session:
         return self._signatures[key], self._interfaces[key]
 
     def _run(self, given: Any, key: str | None, out: Any) -> list[Array]:
-        (signature, interface), aliases = self._find_signature(key), {}
-        if key is None and isinstance(given, Mapping):
-            positions = {index: at for at, (_, index) in enumerate(signature.inputs)}
-            first = (found for found in self._signatures.values() if found.subgraph == 0)
-            aliases = {name: positions[index] for found in first for name, index in found.inputs}
-        self._prepare()
-        inputs = checked_inputs(
-            in_order(given, interface.inputs, "input", aliases), interface.inputs
-        )
+        signature, interface = self._find_signature(key)
+        aliases = self._aliases() if key is None and isinstance(given, Mapping) else {}
+        self._load(signature.subgraph)
+        ordered = in_order(given, interface.inputs, "input", aliases)
+        inputs = checked_inputs(ordered, interface.inputs, self._any_shape)
         if out is not None:
             out = list(in_order(out, interface.outputs, "output", {}))
         if self._wiring:
@@ -310,12 +403,20 @@ class Session:
         assert self._wiring
         given, made = dict(zip(self._wiring.inputs, inputs)), dict[Port, Array]()
         sources = {sink: source for source, sink in self._wiring.edges}
+
+        def fed(source: Port, sink: TensorSpec) -> Array:
+            spec = self._package.models[source.model].outputs()[source.position]
+            return across_edge(made[source], spec, sink)
+
         for position, stage in zip(self._positions, self._stages):
             model = stage.plan.model
             ports = [Port(position, 0, at) for at in range(len(model.inputs()))]
-            arrays = [given[port] if port in given else made[sources[port]] for port in ports]
+            arrays = [
+                given[port] if port in given else fed(sources[port], spec)
+                for port, spec in zip(ports, model.inputs())
+            ]
             entry = stage.entry(main_signature(model))
-            results = entry.run(checked_inputs(arrays, model.inputs()), [])
+            results = entry.run(checked_inputs(arrays, model.inputs(), self._any_shape), [])
             made.update((Port(position, 0, at), array) for at, array in enumerate(results))
         return [made[port].copy() if copy else made[port] for port in self._wiring.outputs]
 
@@ -352,4 +453,4 @@ def _before_exit() -> None:
 
 
 os.register_at_fork(after_in_child=_after_fork)
-atexit.register(_before_exit)
+call_last(_before_exit)

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..spec.errors import Error, InputError, refusal
+from ..spec.blob import Blob
+from ..spec.errors import Error, InputError, KernelError, PackageError, refusal
 from ..spec.model import Signature
+from ..spec.subgraph_calls import subgraph_calls
 from ..spec.tensor import RESOURCE
 from .bridge import Observer
 from .dispatch import Dispatcher
-from .engine import FAILURES, Engine, explain
+from .engine import FAILURES, KV_CACHE, Engine, explain
 from .entry import Entry
 from .plan import Plan
+from .repairs import repaired
 
 
 class Stage:
@@ -22,14 +25,36 @@ class Stage:
         self, plan: Plan, threads: int, observer: Observer | None, xnnpack: bool = True
     ) -> None:
         self.plan, self.spoiled = plan, False
+        self.allocated: set[int] = set()  # The subgraphs that are ready to run.
+        self._entries: dict[Signature, Entry] = {}
+        content, added = repaired(plan, hide_ops=False)
+        plan = plan._replace(steps=[*plan.steps, *added])
+        for hide_ops in (False, True):
+            if hide_ops:  # Only then, since it copies the model.
+                content, _ = repaired(self.plan, hide_ops)
+            try:
+                self._load(plan, content, threads, observer, xnnpack)
+            except PackageError as error:
+                if hide_ops or "Didn't find op for builtin opcode" not in str(error):
+                    raise
+                continue
+            if (taken := self.bridge.unclaimed()) < 0:
+                return
+            step = self.dispatcher.steps[taken]
+            self.close()
+        raise KernelError(
+            f"{step.node}: the engine gave it to another delegate, not to its kernel."
+        )
+
+    def _load(
+        self, plan: Plan, content: Blob, threads: int, observer: Observer | None, xnnpack: bool
+    ) -> None:
         self.dispatcher = Dispatcher(plan, threads, observer)
         self.bridge = self.dispatcher.bridge
-        self._entries: dict[Signature, Entry] = {}
         try:
-            self.engine = Engine(plan.model, [self.bridge, *self._vendors()], threads, xnnpack)
+            delegates = [self.bridge, *self._vendors()]
+            self.engine = Engine(plan.model, content, delegates, threads, xnnpack)
             self.dispatcher.lender.owners += [self.engine, self.bridge]
-            for subgraph in sorted({0, *(s.subgraph for s in plan.model.signatures.values())}):
-                self.engine.calls.AllocateTensors(subgraph)
         except BaseException as error:
             failure = self.dispatcher.failure()
             explain(error)  # Takes the engine's log, which must not reach a later error.
@@ -57,6 +82,9 @@ class Stage:
             self._entries[signature] = Entry(self, signature)
         return self._entries[signature]
 
+    def refusal(self, error: BaseException) -> Error:
+        return engine_refusal(self.plan.model.place, error)
+
     def failure(self, error: BaseException, otherwise: Error) -> BaseException:
         failure = self.dispatcher.failure()
         self.spoiled |= not self.dispatcher.recover()
@@ -72,9 +100,8 @@ class Stage:
         Calls of subgraphs and vendors' delegates may hold on to addresses.
         """
         model = self.plan.model
-        entries = {0, *(signature.subgraph for signature in model.signatures.values())}
         return (
-            len(entries) == model.num_subgraphs
+            not subgraph_calls(model)
             and not any(side.name == "delegate" for side in self._engine_side)
             and not model.variables.any()
             and self.bridge.in_arena(subgraph, outputs)
@@ -88,6 +115,7 @@ class Stage:
         model = self.plan.model
         # The engine's own reset misses resource variables, and all but the first subgraph.
         self.spoiled |= bool(model.variables.any() or (model.types == RESOURCE).any())
+        self.spoiled |= any(s.node.op == KV_CACHE and not s.bridged for s in self.plan.steps)
         if not self.spoiled:
             try:
                 self.dispatcher.reset()
@@ -106,4 +134,7 @@ class Stage:
 
 def engine_refusal(place: str, error: BaseException) -> Error:
     message = f"the engine cannot prepare it: {explain(error)}"
-    return refusal("engine-refuses", place, message, "Export the model again.")
+    remedy = "Export the model again."
+    if "Didn't find op for builtin opcode" in message:
+        remedy = "Give all nodes of that op a kernel with `ops.replace`, or use an older converter."
+    return refusal("engine-refuses", place, message, remedy)

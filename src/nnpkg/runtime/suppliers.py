@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ..spec.errors import Finding, KernelError, PackageError, UnresolvedOpError, errors_in
@@ -38,7 +38,7 @@ class Suppliers:
             with collecting(self.unreadable):
                 self._offers[file] = kernels_of(file, file.declarations)
 
-    def plan(self, position: int) -> Plan:
+    def plan(self, position: int, subgraphs: Collection[int] | None = None) -> Plan:
         packaged = [kernel for kernels in self._offers.values() for kernel in kernels]
         return make_plan(
             self._package.models[position],
@@ -49,6 +49,7 @@ class Suppliers:
                 Shelf(LIBRARY, native_library),
                 Shelf(LIBRARY, python_library),
             ],
+            subgraphs,
         )
 
     def files_used(self, plans: Sequence[Plan]) -> list[KernelFile]:
@@ -65,11 +66,14 @@ class Suppliers:
         if problems := [problem for plan in plans for problem in plan.problems]:
             raise KernelError(*problems[:20])
 
-    def runnable_plans(self, positions: Sequence[int], trust: Trust) -> list[Plan]:
-        """Plans with nothing missing, whose Python files have been imported."""
+    def runnable_plans(self, wanted: Mapping[int, Collection[int]], trust: Trust) -> list[Plan]:
+        """Plans with nothing missing, whose Python files have been imported.
+
+        `wanted` has the subgraphs to plan, by the model's position.
+        """
         imported: set[KernelFile] = set()
         while True:
-            plans = [self.plan(position) for position in positions]
+            plans = [self.plan(position, subgraphs) for position, subgraphs in wanted.items()]
             self.check(plans)
             used = self.files_used(plans)
             require_trust(self._package, used, trust)

@@ -15,7 +15,7 @@ from .blob import Blob
 from .builtin_ops import CUSTOM, builtin_name, builtin_options
 from .errors import PackageError, refusal
 from .flatbuffer import Malformed, Tables, Vectors
-from .options import decode_options
+from .options import decode_options, fresh_options
 from .tensor import TYPES, Array, Quantization, TensorSpec, decode, numpy_dtype
 
 MAX_SUBGRAPHS = 100_000
@@ -243,7 +243,7 @@ class Model:
 
     def _map(self, raw: bytes) -> Mapping[str, Any]:
         decoded = self.decoded_options(raw)
-        return decoded if isinstance(decoded, dict) else {}
+        return fresh_options(decoded) if isinstance(decoded, dict) else {}
 
     def _builtin_options(self, row: int) -> Mapping[str, Any]:
         union, tags, tables = "BuiltinOptions", self.option_tags, self.option_tables

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar, cast
 
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
 _MAP, _VECTOR = 9, 10
+_T = TypeVar("_T")
 
 
 class OptionsTooLarge(Exception):
@@ -84,6 +85,15 @@ def decode_options(raw: bytes) -> dict[str, Any] | list[Any] | None:
     except Exception:  # The library has no error type of its own for damaged bytes.
         return None
     return result
+
+
+def fresh_options(value: _T) -> _T:
+    """A copy of decoded options that shares no list or dict with them."""
+    if isinstance(value, dict):
+        return cast(_T, {key: fresh_options(item) for key, item in value.items()})
+    if isinstance(value, list):
+        return cast(_T, [fresh_options(item) for item in value])
+    return value
 
 
 def encode_options(options: Mapping[str, Any]) -> bytes:

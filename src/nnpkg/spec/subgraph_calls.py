@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -58,3 +59,24 @@ def subgraph_calls(model: Model) -> dict[int, tuple[int, ...]]:
             targets = np.where(options.at, columns, -1).T.tolist()
         calls.update((row, tuple(called)) for row, called in zip(rows.tolist(), targets) if called)
     return dict(sorted(calls.items()))
+
+
+def reachable(model: Model, entry_points: Iterable[int]) -> set[int]:
+    """Those subgraphs, and all that they call, directly or not."""
+    found = set(entry_points)
+    if len(found) == model.num_subgraphs:
+        return found
+    callees: dict[int, list[int]] = {}
+    for row, called in subgraph_calls(model).items():
+        callees.setdefault(int(model.node_graphs[row]), []).extend(called)
+    pending = list(found)
+    while pending:
+        new = set(callees.get(pending.pop(), ())) - found
+        found |= new
+        pending += new
+    return found
+
+
+def entry_points(model: Model) -> list[int]:
+    """The subgraphs that a caller can run: the first, and those of the signatures."""
+    return sorted({0, *(signature.subgraph for signature in model.signatures.values())})

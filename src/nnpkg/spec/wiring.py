@@ -6,10 +6,12 @@ import graphlib
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+
 from .errors import Finding, PackageError, refusal
 from .manifest import Port, Wiring
 from .model import Model
-from .tensor import TensorSpec
+from .tensor import Array, TensorSpec
 
 
 def execution_order(wiring: Wiring, count: int) -> list[int]:
@@ -24,10 +26,35 @@ def execution_order(wiring: Wiring, count: int) -> list[int]:
     return list(sorter.static_order())
 
 
+def _holds_real_values(spec: TensorSpec) -> bool:
+    if spec.dtype.name in ("uint8", "int8", "int16"):
+        return spec.quantization is not None and len(spec.quantization.scales) == 1
+    return spec.dtype == np.float32
+
+
+def across_edge(array: Array, source: TensorSpec, sink: TensorSpec) -> Array:
+    """An output as the input that it feeds: quantized or dequantized if their types differ."""
+    if source.dtype == sink.dtype:
+        return array
+    if source.dtype.kind != "f" and source.quantization:
+        steps = array.astype(np.float32) - np.float32(source.quantization.zero_point)
+        array = steps * np.float32(source.quantization.scale)
+    if sink.dtype.kind != "f" and sink.quantization:
+        with np.errstate(all="ignore"):
+            steps = np.nan_to_num(array / np.float32(sink.quantization.scale)).astype(np.float64)
+        rounded = np.trunc(steps + np.copysign(0.5, steps))  # Halves away from zero, as in onert.
+        limits = np.iinfo(sink.dtype)
+        array = np.clip(rounded + sink.quantization.zero_point, limits.min, limits.max)
+    return np.asarray(array, sink.dtype)
+
+
 def _fits(source: TensorSpec, sink: TensorSpec) -> bool:
     return (
-        source.dtype == sink.dtype
-        and source.quantization == sink.quantization
+        (
+            source.quantization == sink.quantization
+            if source.dtype == sink.dtype
+            else _holds_real_values(source) and _holds_real_values(sink)
+        )
         and len(source.shape) == len(sink.shape)
         and all(
             a == b or -1 in (a, b) for a, b in zip(source.shape_signature, sink.shape_signature)
@@ -65,7 +92,7 @@ def check_wiring(wiring: Wiring, models: Sequence[Model], place: str) -> list[Fi
             report(
                 "wiring-mismatch",
                 f"output {start} is {source}, but input {end} is {sink}{how}",
-                "Connect tensors of one dtype, shape and quantization.",
+                "Connect tensors of one shape that are alike, or float32 and quantized.",
             )
     if not wiring.outputs:
         report("wiring-port", "pkg-outputs is empty", "List the package's outputs.")

@@ -10,19 +10,21 @@ import json
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from ..runtime.interface import main_signature
 from ..runtime.kernel import Kernel
 from ..runtime.plan import APP, Plan, Step
 from ..runtime.stage import Stage
 from ..spec.declaration import Declaration
-from ..spec.errors import Error, Finding
+from ..spec.errors import Error, Finding, errors_in
 from ..spec.package import Package, read_package
 
 _SECONDS = 120
+Shapes = Mapping[str, Sequence[int]]
 
 
-def dry_run(package: Package, plans: Sequence[Plan]) -> list[Finding]:
+def dry_run(package: Package, plans: Sequence[Plan], shapes: Shapes | None = None) -> list[Finding]:
     findings = []
     for position, plan in enumerate(plans):
         nodes = [step.node for step in plan.steps] + [node for node, _ in plan.missing]
@@ -37,6 +39,7 @@ def dry_run(package: Package, plans: Sequence[Plan]) -> list[Finding]:
                     f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import main; main()",
                     package.path,
                     str(position),
+                    json.dumps(shapes or {}),
                 ],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
@@ -59,7 +62,7 @@ def dry_run(package: Package, plans: Sequence[Plan]) -> list[Finding]:
     return findings
 
 
-def _attempt(plan: Plan, trust_shapes: bool) -> list[Finding]:
+def _attempt(plan: Plan, shapes: Shapes, trust_shapes: bool) -> list[Finding]:
     def stand_in(step: Step) -> Step:
         # An nnfw-style kernel has no say in shapes. Any other may correct the model's.
         fixed = trust_shapes or (step.kernel and step.kernel._declaration.entry)
@@ -68,14 +71,32 @@ def _attempt(plan: Plan, trust_shapes: bool) -> list[Finding]:
     steps = [step for step in plan.steps if step.bridged]
     steps += [Step(node, (node.index,), APP, "") for node, _ in plan.missing]
     steps.sort(key=lambda step: (step.node.subgraph, step.node.index))
+    model, unchecked = plan.model, []
     try:
         # XNNPACK would copy all the weights of a large model.
-        small = not plan.model.blob.path
-        Stage(plan._replace(steps=list(map(stand_in, steps))), 1, None, small).close()
+        stage = Stage(plan._replace(steps=list(map(stand_in, steps))), 1, None, not model.blob.path)
+        others = [signature for signature in model.signatures.values() if signature.subgraph]
+        for signature in (main_signature(model), *others):
+            named = [
+                *signature.inputs,
+                *(
+                    p
+                    for s in model.signatures.values()
+                    if s.subgraph == signature.subgraph
+                    for p in s.inputs
+                ),
+            ]
+            by_index = {index: tuple(shapes[name]) for name, index in named if name in shapes}
+            given = {at: by_index[i] for at, (_, i) in enumerate(signature.inputs) if i in by_index}
+            if stage.entry(signature).prepare_somehow(given) is None:
+                message = "it has free dimensions, and the engine refused each size that was tried"
+                remedy = "Give the shapes that you will use, with --shape NAME=1,8,8,3."
+                unchecked = [Finding("engine-unchecked", model.place, message, remedy, "warning")]
+        stage.close()
     except Error as error:
         fallback = Finding("engine-refuses", plan.model.place, str(error), "Export it again.")
         return list(error.findings) or [fallback]
-    return []
+    return unchecked
 
 
 def main() -> None:
@@ -84,8 +105,9 @@ def main() -> None:
 
     package = read_package(sys.argv[1])
     plan = Suppliers(package, Target.host()).plan(int(sys.argv[2]))
-    findings = _attempt(plan, True)
-    if findings and not _attempt(plan, False):
+    shapes = json.loads(sys.argv[3])
+    findings = _attempt(plan, shapes, True)
+    if errors_in(findings) and not errors_in(_attempt(plan, shapes, False)):
         remedy = "It runs only if the custom ops' kernels give other shapes than the model has."
         findings = [finding._replace(severity="warning", remedy=remedy) for finding in findings]
     print("\n" + json.dumps(findings))

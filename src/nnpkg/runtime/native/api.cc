@@ -7,6 +7,7 @@ namespace nnpkg {
 
 engine::IntArray *NewArray(const std::vector<int> &values) {
   auto *array = static_cast<engine::IntArray *>(std::malloc(sizeof(int) * (values.size() + 1)));
+  if (!array) throw std::bad_alloc();
   array->size = static_cast<int>(values.size());
   std::copy(values.begin(), values.end(), array->begin());
   return array;
@@ -18,16 +19,16 @@ std::string Format(const Dims &dims) {
   return "[" + text + "]";
 }
 
-static thread_local std::string engine_log;
+static thread_local char engine_log[4096];
 
 void Log(engine::Context *, const char *format, ...) {
-  char line[1024];
+  size_t used = std::strlen(engine_log);
+  if (used > sizeof engine_log - 1024) used = 0;
+  if (used) engine_log[used++] = ' ';
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(line, sizeof line, format, arguments);
+  vsnprintf(engine_log + used, sizeof engine_log - used, format, arguments);
   va_end(arguments);
-  if (engine_log.size() > 4096) engine_log.clear();
-  (engine_log += line) += ' ';
 }
 
 Bridge::~Bridge() {
@@ -43,16 +44,16 @@ void Bridge::Release() {
   if (--references == 0) delete this;
 }
 
-void Bridge::Fail(int step, std::string message) {
+void Bridge::Fail(int step, std::string_view message) noexcept {
   if (failed) return;  // The first message is the nearest to the cause.
   failed = true;
   failed_step = step;
-  failure = std::move(message);
+  failure[message.copy(failure, sizeof failure - 1)] = 0;
 }
 
 engine::Status Bridge::Report(engine::Context *context) const {
   context->report(context, "%s: %s", failed_step < 0 ? "nnpkg" : steps[failed_step]->label.c_str(),
-                  failure.c_str());
+                  failure);
   return engine::kError;
 }
 
@@ -85,6 +86,39 @@ void nnb_add_subgraph(Bridge *bridge, int32_t offered, int32_t num_tensors,
   subgraph.num_tensors = num_tensors;
   for (int32_t i = 0; i < num_landmarks; ++i)
     subgraph.landmarks.push_back({landmarks[i].name, landmarks[i].index, landmarks[i].dtype});
+}
+
+void nnb_add_call(Bridge *bridge, int32_t subgraph, int32_t node, int32_t is_loop, int32_t first,
+                  int32_t second) {
+  bridge->subgraphs[subgraph].calls.push_back({bridge, node, is_loop != 0, {first, second}});
+}
+
+void nnb_set_ends(Bridge *bridge, int32_t subgraph, const int32_t *indices, int32_t inputs,
+                  int32_t outputs) {
+  bridge->subgraphs[subgraph].inputs.assign(indices, indices + inputs);
+  bridge->subgraphs[subgraph].outputs.assign(indices + inputs, indices + inputs + outputs);
+}
+
+int32_t nnb_enter(Bridge *bridge, int32_t subgraph) {
+  return bridge->subgraphs[subgraph].HandTo(nullptr);
+}
+
+const nnpkg_op *nnb_copy_kernel() { return &nnpkg::kCopy; }
+
+int32_t nnb_unclaimed(Bridge *bridge) {
+  for (auto &step : bridge->steps)
+    if (!step->claimed && bridge->subgraphs[step->subgraph].context) return step->id;
+  return -1;
+}
+
+int32_t nnb_set_text(Bridge *bridge, int32_t subgraph, int32_t index, const char *data,
+                     size_t bytes) {
+  engine::Tensor &tensor = bridge->subgraphs[subgraph].context->tensors[index];
+  void *memory = std::realloc(tensor.data, bytes + nnpkg::kPadding);
+  if (!memory) return NNPKG_ERROR;
+  tensor.data = std::memcpy(memory, data, bytes);
+  tensor.bytes = bytes;
+  return NNPKG_OK;
 }
 
 nnpkg_node *nnb_add_step(Bridge *bridge, const nnb_step *spec) {
@@ -133,17 +167,17 @@ void nnb_forget_views(Bridge *bridge) {
 }
 
 const char *nnb_take_log() {
-  static thread_local std::string taken;
-  taken.swap(nnpkg::engine_log);
-  nnpkg::engine_log.clear();
-  return taken.c_str();
+  static thread_local char taken[sizeof nnpkg::engine_log];
+  std::strcpy(taken, nnpkg::engine_log);
+  nnpkg::engine_log[0] = 0;
+  return taken;
 }
 
 const char *nnb_take_failure(Bridge *bridge, int32_t *step) {
   if (!bridge->failed) return nullptr;
   bridge->failed = false;
   *step = bridge->failed_step;
-  return bridge->failure.c_str();
+  return bridge->failure;
 }
 
 void nnb_tensor(Bridge *bridge, int32_t subgraph, int32_t index, nnpkg_tensor *result) {

@@ -20,6 +20,7 @@ enum {
   NNB_PREPARE,
   NNB_KEPT,     // After an eval, the objects of nnb_watch have more references than before.
   NNB_EXPLAIN,  // Pass on the message of what another action has raised.
+  NNB_TAKEN,    // Another delegate has its nodes.
   NNB_ACTIONS
 };
 
@@ -60,6 +61,19 @@ NNB_API void nnb_release(nnpkg::Bridge *);
 // In order. The engine never offers a subgraph that is not `offered`.
 NNB_API void nnb_add_subgraph(nnpkg::Bridge *, int32_t offered, int32_t num_tensors,
                               const nnb_landmark *, int32_t num_landmarks);
+// An IF or WHILE node with its two subgraphs, and the inputs and outputs of a called subgraph.
+NNB_API void nnb_add_call(nnpkg::Bridge *, int32_t subgraph, int32_t node, int32_t is_loop,
+                          int32_t first, int32_t second);
+NNB_API void nnb_set_ends(nnpkg::Bridge *, int32_t subgraph, const int32_t *indices, int32_t inputs,
+                          int32_t outputs);
+// Before a subgraph runs as a signature. True if a node has called it since it last did.
+NNB_API int32_t nnb_enter(nnpkg::Bridge *, int32_t subgraph);
+NNB_API const nnpkg_op *nnb_copy_kernel();
+// The first step whose nodes another delegate took, or -1.
+NNB_API int32_t nnb_unclaimed(nnpkg::Bridge *);
+// Gives a string input its encoded content.
+NNB_API int32_t nnb_set_text(nnpkg::Bridge *, int32_t subgraph, int32_t index, const char *data,
+                             size_t bytes);
 // In execution order. Runs the kernel's create; NULL if that fails.
 NNB_API nnpkg_node *nnb_add_step(nnpkg::Bridge *, const nnb_step *);
 NNB_API void *nnb_delegate(nnpkg::Bridge *);

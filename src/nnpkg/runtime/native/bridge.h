@@ -1,11 +1,16 @@
 // The bridge's own objects: values, steps, and the bridge that owns them.
 #pragma once
 
+#include <cxxabi.h>
+
 #include <atomic>
 #include <cstdlib>
+#include <cstring>
+#include <deque>
 #include <memory>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "api.h"
@@ -53,6 +58,17 @@ struct Declared {
   Dims shape, signature;
 };
 
+// An IF or WHILE node.
+struct CallSite {
+  Bridge *bridge;
+  int index;
+  bool is_loop;
+  int callees[2];  // Then and else, or condition and body.
+  decltype(engine::Registration::prepare) prepare = nullptr, invoke = nullptr;  // The engine's.
+
+  bool Intercept(engine::Context *);  // False if the engine's node is not as expected.
+};
+
 struct Subgraph {
   struct Landmark {
     std::string name;
@@ -64,6 +80,12 @@ struct Subgraph {
   std::vector<struct Step *> steps;
   std::vector<int32_t> surveyed;
   engine::Context *context = nullptr;
+  std::vector<int> inputs, outputs;
+  std::deque<CallSite> calls;
+  const void *user = nullptr;  // The call site that last prepared it, or null for a signature.
+
+  // Undoes what the last user did to it. True if that was another, so it needs preparing again.
+  bool HandTo(const void *next);
 };
 
 struct Step {
@@ -78,6 +100,7 @@ struct Step {
   bool has_dynamic = false;
   bool late = false;  // An input is late, so prepare waits for the run.
   bool prepared = false;
+  bool claimed = false;  // The engine has handed its nodes over.
   int id = 0, flags = 0, subgraph = 0;
   uint64_t prepared_revision = 0;
   size_t scratch_bytes = 0;
@@ -90,7 +113,7 @@ struct Step {
 
   static Step &Of(nnpkg_node *node) { return *reinterpret_cast<Step *>(node); }
   engine::Context *context() const;
-  nnpkg_status Fail(const std::string &message);
+  nnpkg_status Fail(std::string_view message);
   nnpkg_status Call(nnpkg_status (*function)(nnpkg_node *));
   nnpkg_status CallPython(int action);
   nnpkg_status Prepare();
@@ -119,7 +142,7 @@ struct Bridge {
   void *actions = nullptr, *raised = nullptr;
   Gil gil;
   int threads = 0;
-  std::vector<Subgraph> subgraphs;
+  std::deque<Subgraph> subgraphs;
   std::vector<std::unique_ptr<Step>> steps;
   size_t next_subgraph = 0;
   std::vector<Step *> claiming;  // By node, while a subgraph is being claimed.
@@ -129,7 +152,7 @@ struct Bridge {
 
   bool failed = false;
   int failed_step = -1;
-  std::string failure;
+  char failure[2048] = "";  // Not a string, so that failing needs no memory.
 
   engine::Delegate *surveyed = nullptr;
   bool observed = false, timed = false;
@@ -139,12 +162,45 @@ struct Bridge {
 
   ~Bridge();
   void Release();
-  void Fail(int step, std::string message);
+  void Fail(int step, std::string_view message) noexcept;
   engine::Status Report(engine::Context *context) const;
 };
 
+// Runs `body`, and gives `otherwise` the message of any exception. None may cross a C interface.
+template <typename Body, typename Handler>
+auto Catching(Body body, Handler otherwise) {
+  try {
+    return body();
+#ifdef __GLIBCXX__
+  } catch (abi::__forced_unwind &) {
+    throw;  // Python ends a daemon thread this way at exit.
+#endif
+  } catch (const std::bad_alloc &) {
+    return otherwise("out of memory");
+  } catch (const std::exception &error) {
+    return otherwise(error.what());
+  } catch (...) {
+    return otherwise("it threw something other than a std::exception");
+  }
+}
+
+// The same for a function that the engine calls.
+template <typename Body>
+engine::Status ForEngine(Bridge &bridge, engine::Context *context, Body body) {
+  return Catching(body, [&](const char *message) {
+    bridge.gil.Hold(false);
+    bridge.Fail(-1, message);
+    return bridge.Report(context);
+  });
+}
+
+// Has the engine keep a tensor on the heap, and wait for the run to learn its shape.
+inline void MakeDynamic(engine::Tensor &tensor) {
+  if (std::exchange(tensor.allocation, engine::kHeap) != engine::kHeap) tensor.data = nullptr;
+}
+
 extern const nnpkg_host kHost;
-extern const nnpkg_op kNnfwAdapter, kPythonAdapter;
+extern const nnpkg_op kNnfwAdapter, kPythonAdapter, kCopy;
 extern const engine::Registration kPartition;
 
 engine::IntArray *NewArray(const std::vector<int> &values);

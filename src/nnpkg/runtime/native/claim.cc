@@ -105,18 +105,18 @@ engine::Status Survey(engine::Context *context, engine::Delegate *other, Subgrap
   context->replace = [](engine::Context *, engine::Registration, const engine::IntArray *nodes,
                         engine::Delegate *) {
     auto *array = const_cast<engine::IntArray *>(nodes);
-    noted->insert(noted->end(), array->begin(), array->end());
-    return engine::kOk;
+    auto note = [&] {
+      noted->insert(noted->end(), array->begin(), array->end());
+      return engine::kOk;
+    };
+    return Catching(note, [](const char *) { return engine::kError; });
   };
   const engine::Status status = other->prepare ? other->prepare(context, other) : engine::kError;
   context->replace = replace;
   return status;
 }
 
-}  // namespace
-
-engine::Status Claim(engine::Context *context, engine::Delegate *delegate) {
-  Bridge &bridge = *static_cast<Bridge *>(delegate->data);
+engine::Status ClaimSubgraph(Bridge &bridge, engine::Context *context) {
   bridge.failed = false;
   if (!LooksLikeContext(context)) {
     // Even the context's way to report an error is not to be trusted.
@@ -136,6 +136,12 @@ engine::Status Claim(engine::Context *context, engine::Delegate *delegate) {
   // a user's own one, for which we are given no thread count, needs to get them.
   if (bridge.threads) context->report = Log;
 
+  for (CallSite &site : subgraph->calls)
+    if (!site.Intercept(context)) {
+      bridge.Fail(-1, "the struct layout of the engine's IF or WHILE differs from the bridge's");
+      return bridge.Report(context);
+    }
+
   // An earlier delegate may have taken some of the planned nodes.
   const std::vector<int> plan = ExecutionPlan(context);
   const std::unordered_set<int> present(plan.begin(), plan.end());
@@ -144,9 +150,12 @@ engine::Status Claim(engine::Context *context, engine::Delegate *delegate) {
   std::vector<Step *> fused;
   bridge.claiming.assign(plan.empty() ? 0 : *std::max_element(plan.begin(), plan.end()) + 1, {});
   for (Step *step : subgraph->steps) {
-    if (!std::all_of(step->nodes.begin(), step->nodes.end(),
-                     [&](int node) { return present.count(node); }))
+    step->claimed = std::all_of(step->nodes.begin(), step->nodes.end(),
+                                [&](int node) { return present.count(node); });
+    if (!step->claimed) {
+      if (!bridge.threads && step->CallPython(NNB_TAKEN)) return bridge.Report(context);
       continue;
+    }
     if (step->declared_inputs.empty() && step->declared_outputs.empty()) {
       step->declared_inputs = Declare(context, step->input_indices);
       step->declared_outputs = Declare(context, step->output_indices);
@@ -166,10 +175,18 @@ engine::Status Claim(engine::Context *context, engine::Delegate *delegate) {
     Disguise disguise(context);
     for (Step *step : fused) disguise.Add(*step);
     // One call for all: each costs time linear in the graph.
-    status = context->replace(context, kPartition, Array(NewArray(claimed)).get(), delegate);
+    status =
+        context->replace(context, kPartition, Array(NewArray(claimed)).get(), &bridge.delegate);
   }
   KeepVariableOrder(context, variables);
   return status;
+}
+
+}  // namespace
+
+engine::Status Claim(engine::Context *context, engine::Delegate *delegate) {
+  Bridge &bridge = *static_cast<Bridge *>(delegate->data);
+  return ForEngine(bridge, context, [&] { return ClaimSubgraph(bridge, context); });
 }
 
 }  // namespace nnpkg

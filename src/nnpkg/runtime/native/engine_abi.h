@@ -8,8 +8,14 @@
 namespace engine {
 
 enum Status : int { kOk = 0, kError = 1 };
-enum Allocation : int { kConstant = 1, kArena = 2, kHeap = 4, kPersistentConstant = 5 };
-constexpr int kDelegateCode = 51;
+enum Allocation : int {
+  kConstant = 1,
+  kArena = 2,
+  kHeap = 4,
+  kPersistentConstant = 5,
+  kBorrowed = 6
+};
+constexpr int kDelegateCode = 51, kIfCode = 118, kWhileCode = 119;
 constexpr int kAffine = 1;
 constexpr int64_t kAllowDynamicTensors = 1;
 
@@ -92,6 +98,17 @@ struct Context {
   Status (*get_node)(Context *, int, Node **, Registration **);
   Status (*replace)(Context *, Registration, const IntArray *, Delegate *);
   int threads;
+};
+
+// What the engine's IF and WHILE keep as a node's user_data.
+struct IfState {
+  int subgraphs[2];
+  bool is_dynamic;
+};
+
+struct WhileState {
+  int subgraphs[2];
+  bool condition_is_dynamic, body_is_dynamic;
 };
 
 static_assert(sizeof(Tensor) == 112 && sizeof(Node) == 80 && sizeof(Registration) == 88 &&

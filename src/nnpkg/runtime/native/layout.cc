@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <system_error>
 
 #include "bridge.h"
 
@@ -14,15 +15,17 @@ namespace {
 // Reads memory through a pipe, where a bad address is an error and no signal.
 class Peek {
  public:
-  Peek() { open_ = pipe2(ends_, O_CLOEXEC | O_NONBLOCK) == 0; }
+  Peek() {
+    if (pipe2(ends_, O_CLOEXEC | O_NONBLOCK))
+      throw std::system_error(errno, std::generic_category(), "this process can open no pipe");
+  }
   ~Peek() {
-    if (open_)
-      for (int end : ends_) close(end);
+    for (int end : ends_) close(end);
   }
 
   template <typename T>
   bool operator()(const void *address, T *result, size_t bytes = sizeof(T)) const {
-    if (!open_ || !address) return false;
+    if (!address) return false;
     const ssize_t written = write(ends_[1], address, bytes);
     return written > 0 && read(ends_[0], result, written) == static_cast<ssize_t>(bytes);
   }
@@ -35,7 +38,6 @@ class Peek {
 
  private:
   int ends_[2];
-  bool open_;
 };
 
 template <typename Function>

@@ -12,15 +12,17 @@ class Partition {
  public:
   Partition(engine::Context *context, const engine::DelegateParams &params)
       : bridge_(*static_cast<Bridge *>(params.delegate->data)), context_(context) {
-    ++bridge_.references;
     for (int node : *params.nodes)
       if (Step *step = bridge_.claiming[node]; step->nodes.back() == node) steps_.push_back(step);
     std::sort(steps_.begin(), steps_.end(), [](Step *a, Step *b) { return a->id < b->id; });
     const std::unordered_set<int> leaving(params.outputs->begin(), params.outputs->end());
     for (Step *step : steps_) Bind(*step, leaving);
+    ++bridge_.references;
   }
 
   ~Partition() { bridge_.Release(); }
+
+  Bridge &bridge() { return bridge_; }
 
   engine::Status Prepare() {
     for (Value *input : inputs_) Refresh(*input, false);
@@ -32,11 +34,7 @@ class Partition {
       for (Value *output : step->outputs) {
         output->late = step->late || output->dynamic;
         if (output->internal) continue;
-        engine::Tensor &tensor = context_->tensors[output->index];
-        if (output->late && tensor.allocation != engine::kHeap) {
-          tensor.allocation = engine::kHeap;
-          tensor.data = nullptr;
-        }
+        if (output->late) MakeDynamic(context_->tensors[output->index]);
         if (!output->late && step->Allocate(*output)) return bridge_.Report(context_);
       }
     }
@@ -177,17 +175,27 @@ class Partition {
   std::vector<Buffer> slots_;
 };
 
-Partition &Of(engine::Node *node) { return *static_cast<Partition *>(node->user_data); }
+template <engine::Status (Partition::*action)()>
+engine::Status Forward(engine::Context *context, engine::Node *node) {
+  auto *partition = static_cast<Partition *>(node->user_data);
+  if (!partition) {
+    context->report(context, "nnpkg: out of memory");
+    return engine::kError;
+  }
+  return ForEngine(partition->bridge(), context, [&] { return (partition->*action)(); });
+}
 
 }  // namespace
 
 const engine::Registration kPartition = {
     [](engine::Context *context, const char *params, size_t) -> void * {
-      return new Partition(context, *reinterpret_cast<const engine::DelegateParams *>(params));
+      const auto &given = *reinterpret_cast<const engine::DelegateParams *>(params);
+      return Catching([&]() -> void * { return new Partition(context, given); },
+                      [](const char *) -> void * { return nullptr; });
     },
     [](engine::Context *, void *partition) { delete static_cast<Partition *>(partition); },
-    [](engine::Context *, engine::Node *node) { return Of(node).Prepare(); },
-    [](engine::Context *, engine::Node *node) { return Of(node).Invoke(); },
+    Forward<&Partition::Prepare>,
+    Forward<&Partition::Invoke>,
     nullptr,
     engine::kDelegateCode,
     "nnpkg",

@@ -1,5 +1,4 @@
 // One kernel's life: prepare, eval, and the host functions that it may call.
-#include <cxxabi.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -65,6 +64,7 @@ nnpkg_status SetStrings(nnpkg_node *node, int32_t index, const nnpkg_string *str
   nnpkg_tensor &tensor = output->tensor;
   if (step.phase != Step::kEvaluating || tensor.dtype != NNPKG_STRING)
     return step.Fail("nnpkg_set_strings belongs in eval, on a string output");
+  if (tensor.count && !strings) return step.Fail("it gave nnpkg_set_strings no strings");
   const size_t header = 4 * (tensor.count + 2);
   size_t bytes = header;
   for (size_t i = 0; i < tensor.count && bytes <= INT_MAX; ++i)
@@ -100,6 +100,13 @@ nnpkg_status RequestScratch(nnpkg_node *node, size_t bytes) {
   return step.Fail("out of memory for " + std::to_string(bytes) + " bytes of scratch");
 }
 
+// A kernel may be C, whose frames an exception must not pass.
+template <auto function, typename... Arguments>
+nnpkg_status ForKernel(nnpkg_node *node, Arguments... arguments) {
+  return Catching([&] { return function(node, arguments...); },
+                  [&](const char *message) { return Step::Of(node).Fail(message); });
+}
+
 // The input whose change of shape makes the model's shape for an output stale, or -1.
 int StaleBecauseOf(const Step &step, const Declared &output) {
   const bool free = std::count(output.signature.begin(), output.signature.end(), -1);
@@ -119,8 +126,9 @@ int StaleBecauseOf(const Step &step, const Declared &output) {
 
 }  // namespace
 
-const nnpkg_host kHost = {sizeof(nnpkg_host), HostFail,   SetShape,
-                          SetDynamic,         SetStrings, RequestScratch};
+const nnpkg_host kHost = {sizeof(nnpkg_host),    HostFail,
+                          ForKernel<SetShape>,   ForKernel<SetDynamic>,
+                          ForKernel<SetStrings>, ForKernel<RequestScratch>};
 
 bool Buffer::Reserve(size_t bytes) {
   if (data_ && bytes <= capacity_) return true;
@@ -151,7 +159,7 @@ bool Value::SetDims(const int32_t *values, int rank) {
 
 engine::Context *Step::context() const { return bridge->subgraphs[subgraph].context; }
 
-nnpkg_status Step::Fail(const std::string &message) {
+nnpkg_status Step::Fail(std::string_view message) {
   bridge->Fail(id, message);
   return NNPKG_ERROR;
 }
@@ -163,28 +171,18 @@ nnpkg_status Step::Call(nnpkg_status (*function)(nnpkg_node *)) {
     nnpkg_status status;
   } frame{function, &node, NNPKG_ERROR};
   bridge->failed = false;
-  try {
-    if (guard) {
-      char message[512];
-      auto body = [](void *argument) {
-        auto &call = *static_cast<Frame *>(argument);
-        call.status = call.function(call.node);
-      };
-      if (guard(body, &frame, message, sizeof message)) Fail(message);
-    } else {
-      frame.status = function(&node);
-    }
-#ifdef __GLIBCXX__
-  } catch (abi::__forced_unwind &) {
-    throw;  // Python ends a daemon thread this way at exit.
-#endif
-  } catch (const std::exception &error) {
-    Fail(error.what());
-  } catch (...) {
-    Fail("it threw something other than a std::exception");
-  }
+  auto call = [&]() -> nnpkg_status {
+    if (!guard) return function(&node);
+    char message[512];
+    auto body = [](void *argument) {
+      auto &inner = *static_cast<Frame *>(argument);
+      inner.status = inner.function(inner.node);
+    };
+    return guard(body, &frame, message, sizeof message) ? Fail(message) : frame.status;
+  };
+  const nnpkg_status status = Catching(call, [&](const char *message) { return Fail(message); });
   // A refused host call counts even if the kernel ignored its status.
-  if (frame.status == NNPKG_OK && !bridge->failed) return NNPKG_OK;
+  if (status == NNPKG_OK && !bridge->failed) return NNPKG_OK;
   return Fail("it returned an error without a message");
 }
 

@@ -1,0 +1,112 @@
+// Corrections around the engine's IF and WHILE, which give wrong results in some graphs.
+//
+// The engine still runs both ops. We only stand before their prepare and invoke.
+#include <algorithm>
+#include <numeric>
+
+#include "bridge.h"
+
+namespace nnpkg {
+namespace {
+
+CallSite &SiteOf(engine::Node *node) {
+  return *static_cast<CallSite *>(const_cast<void *>(node->options));
+}
+
+size_t Count(engine::IntArray *dims) {
+  return std::accumulate(dims->begin(), dims->end(), size_t{1}, std::multiplies<>());
+}
+
+// The engine takes a loop value that grows from [0, n] to [1, n], or shrinks so, for a
+// scalar that became a vector of one, and then copies it as if its size stayed the same.
+void NoticeChangingSizes(const CallSite &site, engine::Context *context, engine::Node *node) {
+  auto &state = *static_cast<engine::WhileState *>(node->user_data);
+  const Subgraph &body = site.bridge->subgraphs[site.callees[1]];
+  if (state.body_is_dynamic || !body.context) return;
+  auto same_size = [&](int input, int output) {
+    return Count(body.context->tensors[input].dims) == Count(body.context->tensors[output].dims);
+  };
+  if (std::equal(body.inputs.begin(), body.inputs.end(), body.outputs.begin(), body.outputs.end(),
+                 same_size))
+    return;
+  state.body_is_dynamic = true;
+  for (int index : *node->outputs)
+    if (index >= 0) MakeDynamic(context->tensors[index]);
+}
+
+engine::Status Prepare(engine::Context *context, engine::Node *node) {
+  CallSite &site = SiteOf(node);
+  for (int callee : site.callees) site.bridge->subgraphs[callee].HandTo(&site);
+  if (const engine::Status status = site.prepare(context, node)) return status;
+  if (site.is_loop) NoticeChangingSizes(site, context, node);
+  return engine::kOk;
+}
+
+engine::Status Invoke(engine::Context *context, engine::Node *node) {
+  CallSite &site = SiteOf(node);
+  // The engine assumes that a subgraph is as this node last left it.
+  for (int callee : site.callees)
+    if (site.bridge->subgraphs[callee].user != &site)
+      if (const engine::Status status = Prepare(context, node)) return status;
+  if (site.is_loop) return site.invoke(context, node);
+
+  // For fixed shapes, IF would have the branch write straight into the node's outputs. That
+  // loses an output that is listed twice or is computed in prepare, and leaves the branch with
+  // a stale address once the shapes stop being fixed. Its other way, which copies, is sound.
+  auto &state = *static_cast<engine::IfState *>(node->user_data);
+  const bool was_dynamic = std::exchange(state.is_dynamic, true);
+  const engine::Status status = site.invoke(context, node);
+  state.is_dynamic = was_dynamic;
+  return status;
+}
+
+nnpkg_status PrepareCopy(nnpkg_node *node) {
+  return nnpkg_set_shape(node, 0, node->inputs[0]->rank, node->inputs[0]->dims);
+}
+
+nnpkg_status Copy(nnpkg_node *node) {
+  const nnpkg_tensor &source = *node->inputs[0];
+  if (source.dtype != NNPKG_STRING) {
+    std::copy_n(static_cast<const char *>(source.data), source.bytes,
+                static_cast<char *>(node->outputs[0]->data));
+    return NNPKG_OK;
+  }
+  std::vector<nnpkg_string> strings(source.count);
+  for (size_t i = 0; i < source.count; ++i) strings[i] = nnpkg_string_at(&source, i);
+  NNPKG_TRY(PrepareCopy(node));
+  return nnpkg_set_strings(node, 0, strings.data());
+}
+
+}  // namespace
+
+const nnpkg_op kCopy = {sizeof(nnpkg_op), "", nullptr, PrepareCopy, Copy, nullptr, nullptr};
+
+bool Subgraph::HandTo(const void *next) {
+  if (std::exchange(user, next) == next || !context) return false;
+  // A caller points the inputs at its own tensors, and never takes that back.
+  for (int index : inputs) {
+    engine::Tensor &tensor = context->tensors[index];
+    if (tensor.allocation != engine::kBorrowed) continue;
+    tensor.allocation =
+        engine::FileType(tensor.type) == NNPKG_STRING ? engine::kHeap : engine::kArena;
+    tensor.data = nullptr;
+  }
+  return true;
+}
+
+bool CallSite::Intercept(engine::Context *context) {
+  engine::Node *node = nullptr;
+  engine::Registration *registration = nullptr;
+  if (context->get_node(context, index, &node, &registration)) return false;
+  if (registration->invoke == Invoke) return true;
+  const auto *state = static_cast<const engine::IfState *>(node->user_data);
+  if (registration->code != (is_loop ? engine::kWhileCode : engine::kIfCode) || !state ||
+      state->subgraphs[0] != callees[0] || state->subgraphs[1] != callees[1])
+    return false;
+  prepare = std::exchange(registration->prepare, Prepare);
+  invoke = std::exchange(registration->invoke, Invoke);
+  node->options = this;  // Only custom ops use this field.
+  return true;
+}
+
+}  // namespace nnpkg

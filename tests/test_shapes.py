@@ -1,0 +1,94 @@
+"""Free dimensions, `prepare(shapes=)` and `any_shape`."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import nnpkg
+
+from builder import Model, chain
+from helpers import X, codes, registry, run, same
+
+IMAGE = np.arange(14 * 14 * 3, dtype="f4").reshape(1, 14, 14, 3)
+
+
+def space_to_depth(block=2):
+    model = Model()
+    x, y = model.input((1, -1, -1, 3), name="x"), model.tensor((1, -1, -1, 3 * block**2), name="y")
+    model.builtin("SPACE_TO_DEPTH", [x], [y], "SpaceToDepthOptions", blockSize=block)
+    model.output(y).signature("main", {"image": x}, {"y": y})
+    return model
+
+
+def blocks(block):
+    parts = IMAGE.reshape(1, 14 // block, block, 14 // block, block, 3)
+    return parts.transpose(0, 1, 3, 2, 4, 5).reshape(1, 14 // block, 14 // block, -1)
+
+
+@pytest.mark.parametrize("shapes", [None, {"x": (1, 14, 14, 3)}, {"image": [1, 28, 14, 3]}])
+@pytest.mark.parametrize("block", [2, 14])
+def test_a_model_that_its_declared_size_does_not_fit(shapes, block):
+    same(run(space_to_depth(block), [IMAGE]), [blocks(block)])
+    with nnpkg.Session("model.tflite") as session:
+        session.prepare(shapes)
+        same(session.run([IMAGE]), [blocks(block)])
+    assert not nnpkg.validate(nnpkg.pack("model.tflite", "packed")).findings
+
+
+def test_validate_says_when_it_found_no_size_that_fits():
+    path = space_to_depth(13).save()
+    assert codes(nnpkg.validate(path), "warning") == {"engine-unchecked"}
+    nnpkg.Session(path).prepare()
+
+
+def test_a_fault_that_no_size_cures_is_still_reported():
+    path = chain("SIN", shape=(-1,), dtype="int8").save()
+    assert codes(nnpkg.validate(path)) == {"engine-refuses"}
+    with pytest.raises(nnpkg.PackageError, match="SIN"):
+        nnpkg.Session(path).prepare()
+
+
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        ({"x": (1, 3, 3, 3)}, r"cannot take inputs of shape \[1, 3, 3, 3\].*SPACE_TO_DEPTH"),
+        ({"x": (2, 4, 4, 3)}, "any_shape=True"),
+        ({"x": (4, 4, 3)}, r"got float32\[4, 4, 3\]\.$"),
+        ({"x": (1, -1, 4, 3)}, "whole sizes"),
+        ({"x": (1, 4.0, 4, 3)}, "whole sizes"),
+        ({"z": (1,)}, "no input 'z'"),
+        ([(1, 4, 4, 3)], "as a dict"),
+    ],
+)
+def test_wrong_shapes(shapes, message):
+    with pytest.raises(nnpkg.InputError, match=message):
+        nnpkg.Session(space_to_depth().save()).prepare(shapes)
+
+
+def test_a_kernel_is_first_prepared_at_the_shape_of_the_first_run():
+    seen, ops = [], registry(Op=lambda x: x)
+    ops["Op"].shape(lambda x: seen.append(x.shape) or x)
+    run(chain("Op", shape=(-1,)), [X], ops)
+    assert seen == [(4,)]
+
+
+@pytest.mark.parametrize("shape", [(1, 4), (1, -1)])
+def test_any_shape_lets_a_fixed_batch_change(shape):
+    path, batch = chain("NEG", "Op", shape=shape).save(), np.stack([X, 2 * X, 3 * X])
+    ops = registry(Op=np.negative)
+    with pytest.raises(nnpkg.InputError, match=r"any_shape=True \(--any-shape\)"):
+        run(path, [batch], ops)
+    session = pickle.loads(pickle.dumps(nnpkg.Session(path, ops=ops, any_shape=True)))
+    for x in (batch, batch[:1], batch[:2]):
+        same(session.run([x]), [x])
+
+
+def test_shapes_follow_the_edges_between_models():
+    first = chain("NEG", shape=(1, -1, -1, 3)).save("first.tflite")
+    package = nnpkg.pack([first, space_to_depth().save()], "both", connect=["0:0:0=1:0:0"])
+    with nnpkg.Session(package) as session:
+        with pytest.raises(nnpkg.InputError, match="SPACE_TO_DEPTH"):
+            session.prepare({"x": (1, 3, 3, 3)})
+        session.prepare()
+        same(session.run([IMAGE]), [-blocks(2)])
