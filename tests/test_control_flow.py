@@ -68,6 +68,11 @@ def test_a_body_that_swaps_strings_or_arrays_of_two_sizes(turns):
         same(run(model, [turns, a, b]), [b, a] if turns % 2 else [a, b])
 
 
+def test_a_body_that_hands_strings_on_unchanged():
+    words = np.array([b"a", b"bc"], object)
+    same(run(loop(lambda _, text: [text], [(2,), "string"]), [2, words]), [words])
+
+
 def test_a_loop_value_that_grows_from_nothing():
     def body(model, rows):
         row = model.const(X[None])

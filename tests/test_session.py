@@ -202,3 +202,20 @@ def test_a_large_output_that_later_nodes_read_and_an_input_at_the_end_of_a_page(
 def test_wrong_arguments_are_named(wrong):
     with pytest.raises(nnpkg.Error, match=f"^{next(iter(wrong))}"):
         nnpkg.Session(**{"path": chain("NEG").save()} | wrong)
+
+
+def test_a_kernel_works_on_the_caller_s_own_large_arrays():
+    seen, size = [], 100_000
+
+    def negate(x, *, out):
+        seen.append((x.ctypes.data, out.ctypes.data))
+        np.negative(x, out=out)
+
+    pages = np.frombuffer(mmap.mmap(-1, 8 * size), "f4")  # Aligned, and ending inside a page.
+    x, y = pages[:size], pages[size:]
+    x[:] = 1
+    with nnpkg.Session(chain("Op", shape=(size,)).save(), ops=registry(Op=negate)) as session:
+        for _ in range(2):
+            session.run([x], out=[y])
+    assert seen[-1] == (x.ctypes.data, y.ctypes.data)
+    same([y], [-x])

@@ -19,12 +19,15 @@ size_t Count(engine::IntArray *dims) {
 
 // The engine takes a loop value that grows from [0, n] to [1, n], or shrinks so, for a
 // scalar that became a vector of one, and then copies it as if its size stayed the same.
+// It also overlooks that the size of a string tensor does not follow from its shape.
 void NoticeChangingSizes(const CallSite &site, engine::Context *context, engine::Node *node) {
   auto &state = *static_cast<engine::WhileState *>(node->user_data);
   const Subgraph &body = site.bridge->subgraphs[site.callees[1]];
   if (state.body_is_dynamic || !body.context) return;
   auto same_size = [&](int input, int output) {
-    return Count(body.context->tensors[input].dims) == Count(body.context->tensors[output].dims);
+    const engine::Tensor &before = body.context->tensors[input],
+                         &after = body.context->tensors[output];
+    return engine::FileType(before.type) != NNPKG_STRING && Count(before.dims) == Count(after.dims);
   };
   if (std::equal(body.inputs.begin(), body.inputs.end(), body.outputs.begin(), body.outputs.end(),
                  same_size))
