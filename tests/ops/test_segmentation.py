@@ -8,6 +8,9 @@ from hypothesis import strategies as st
 import nnpkg
 from nnpkg.testing import opcheck
 
+from builder import Model
+from helpers import run, stock
+
 SAME, VALID = 1, 2
 SEEDS, PADDINGS = st.integers(0, 1 << 30).map(np.random.default_rng), st.sampled_from([SAME, VALID])
 PAIRS = st.tuples(st.integers(1, 4), st.integers(1, 4))
@@ -49,6 +52,59 @@ def test_transposed_convolution(random, shape, kernel, strides, padding, outputs
         atol=1e-4,
         reference=lambda *inputs: transposed(*inputs, padding, strides),
     )
+
+
+def declaring(size, output, kernel, strides, padding):
+    """A transposed convolution of any height and width, its weights and bias."""
+    random, model = np.random.default_rng(0), Model()
+    w, b = random.standard_normal((3, *kernel, 2), "f4"), random.standard_normal(3, "f4")
+    x, y = model.input((1, -1, -1, 2)), model.tensor((1, -1, -1, 3))
+    model.graph.tensors[x].shape[1:3], model.graph.tensors[y].shape[1:3] = size, output
+    inputs = [x, model.const(w), model.const(b)]
+    model.custom("Convolution2DTransposeBias", inputs, [y], options(padding, strides))
+    return model.output(y).save(), w, b
+
+
+def image(size):
+    return np.random.default_rng(1).standard_normal((1, *size, 2), "f4")
+
+
+SIZES = st.tuples(st.integers(1, 9), st.integers(1, 9))
+
+
+@settings(max_examples=60)
+@given(SIZES, SIZES, PAIRS, PAIRS, PAIRS, PADDINGS)
+def test_every_size_that_stock_litert_takes(size, resized, strides, overlap, choice, padding):
+    kernel = [s + more - 1 for s, more in zip(strides, overlap)]
+    tails = [c % s + (1 if padding == SAME else k) for c, s, k in zip(choice, strides, kernel)]
+
+    def model_for(size):
+        output = [s * (n - 1) + tail for s, n, tail in zip(strides, size, tails)]
+        return declaring(size, output, kernel, strides, padding)[0]
+
+    # MediaPipe's size follows MediaPipe's formula after a resize, which the next test covers.
+    mediapipe = any(t == 1 + (n - 1) % s < s for t, n, s in zip(tails, size, strides))
+    for now in [size] if mediapipe and padding == SAME else [size, resized]:
+        (expected,) = stock(model_for(now), [image(now)])
+        (got,) = run(model_for(size), [image(now)])
+        np.testing.assert_allclose(got, expected, atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"), [((5, 5), (10, 9)), ((7, 7), (14, 13)), ((4, 6), (8, 12))]
+)
+def test_each_axis_keeps_its_declared_rule(size, expected):
+    path, w, b = declaring((5, 5), (10, 9), (2, 2), (2, 2), SAME)
+    whole = transposed(image(size), w, b, VALID, (2, 2))
+    (got,) = run(path, [image(size)])
+    np.testing.assert_allclose(got, whole[:, : expected[0], : expected[1]], atol=1e-5, strict=True)
+
+
+def test_a_filter_smaller_than_its_stride_leaves_only_bias():
+    path, w, b = declaring((3, 3), (6, 6), (1, 1), (2, 2), SAME)
+    expected = np.zeros((1, 6, 6, 3), "f4") + b
+    expected[:, ::2, ::2] += image((3, 3)) @ w[:, 0, 0].T
+    np.testing.assert_allclose(run(path, [image((3, 3))])[0], expected, atol=1e-5, strict=True)
 
 
 def pooled(x, padding, strides, window, activation):

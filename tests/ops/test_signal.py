@@ -42,9 +42,19 @@ def test_window(random, size, shift):
 @settings
 @given(SEEDS, SIZES, st.integers(0, 15))
 def test_auto_scale(random, size, quiet):
-    x = spread(random, size, "i2") >> quiet
-    bits = max(0, 15 - int(abs(x.astype(int)).max()).bit_length())
+    x = spread(random, size, "i2").clip(-32767) >> quiet
+    bits = 15 - int(abs(x).max()).bit_length() if x.any() else 0
     check("FftAutoScale", [x], [x << bits, np.array(bits, "i4")])
+
+
+@pytest.mark.parametrize(
+    ("x", "bits"),
+    [([0, 0], 0), ([-32768], 0), ([5, -32768], 0), ([-32768, 5], 12), ([-32768, -5], 0),
+     ([-32768, -5, -7], 12), ([9, -32768, 0], 0)],
+)  # fmt: skip
+def test_auto_scale_at_the_limits(x, bits):
+    """These are TFLite Micro's answers."""
+    check("FftAutoScale", [np.int16(x)], [np.int16(x) << bits, np.array(bits, "i4")])
 
 
 def fixed_rfft(x, length):
@@ -179,7 +189,7 @@ def test_log(random, size, bits, scale):
         e = max(v.bit_length() - 1, 0)
         f = ((v - 2**e) << 16) >> e
         log = (e << 16) + f + u[f >> 9] + (((u[(f >> 9) + 1] - u[f >> 9]) * (f & 511)) >> 16)
-        return min(32767, (scale * ((45426 * log + 32768) >> 16) + 32768) >> 16) if v > 1 else 0
+        return min(32767, (scale * ((45426 * log + 32768) >> 16) + 32768) % 2**32 >> 16) * (v > 1)
 
     x = spread(random, size, "u4")
     expected = np.int16([one((v << bits) % 2**32) for v in x.tolist()])

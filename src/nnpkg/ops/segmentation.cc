@@ -34,6 +34,18 @@ struct Image {
         depth(tensor->dims[3]) {}
 };
 
+// Along an axis, a transposed convolution gives stride * (size - 1) + tail outputs. Several tails
+// are valid, so the model's declared output size (0 if it has none) chooses, as in LiteRT. Only
+// that size is used, since the first input that the op sees may already be a resized one.
+int64_t Tail(int32_t padding, int64_t size, int64_t kernel, int64_t stride, int64_t declared) {
+  if (padding == kValid) return kernel + std::max<int64_t>(0, declared - kernel) % stride;
+  auto mediapipe = [&](int64_t n) { return std::min(kernel, 1 + (n - 1) % stride); };
+  if (!declared) return mediapipe(size);
+  const int64_t declared_input = (declared - 1) / stride + 1, tail = (declared - 1) % stride + 1;
+  // MediaPipe's tail varies with the size. Where TensorFlow's, a whole stride, fits too, it wins.
+  return tail != stride && tail == mediapipe(declared_input) ? mediapipe(size) : tail;
+}
+
 // A row of pixels times the weights gives each pixel's patch, which then goes to its place.
 struct Convolution2DTransposeBias : Stateless {
   Window window;
@@ -49,22 +61,27 @@ struct Convolution2DTransposeBias : Stateless {
     NNPKG_TRY(Expect(node, 2, {w.batch}, "[outputs]"));
     if (!x.height || !x.width || !node->inputs[1]->count)
       return nnpkg_fail(node, "the image and the weights must not be empty");
-    auto cropped = [&](int64_t size, int64_t kernel, int64_t stride) {
-      return window.padding == kSame ? std::max<int64_t>(0, kernel - 1 - (size - 1) % stride) : 0;
+    // Here the output still has the shape that the model declares, whatever the input's is now.
+    const nnpkg_tensor &y = *node->outputs[0];
+    auto declared = [&](int axis) {
+      return y.rank == 4 && y.dims[3] == w.batch ? y.dims[axis] : 0;
     };
-    const int64_t crop_h = cropped(x.height, w.height, window.stride_h);
-    const int64_t crop_w = cropped(x.width, w.width, window.stride_w);
-    top = crop_h / 2, left = crop_w / 2;
-    tiles = !crop_h && !crop_w && w.height == window.stride_h && w.width == window.stride_w;
+    const int64_t tail_h = Tail(window.padding, x.height, w.height, window.stride_h, declared(1));
+    const int64_t tail_w = Tail(window.padding, x.width, w.width, window.stride_w, declared(2));
+    top = std::max<int64_t>(0, w.height - tail_h) / 2;
+    left = std::max<int64_t>(0, w.width - tail_w) / 2;
+    tiles = w.height == window.stride_h && w.height == tail_h && w.width == window.stride_w &&
+            w.width == tail_w;
     run = w.width * w.batch;
     patch = (w.height * run + kLanes - 1) / kLanes * kLanes;
     size_t bytes;
-    if (__builtin_mul_overflow(patch, sizeof(float) * (x.depth + 1 + x.width), &bytes))
+    if (__builtin_mul_overflow(patch, x.depth + 1 + x.width, &bytes) ||
+        __builtin_mul_overflow(bytes, sizeof(float), &bytes))
       return nnpkg_fail(node, "the weights are too large");
     NNPKG_TRY(nnpkg_request_scratch(node, bytes));
     return SetShape(node, 0,
-                    {x.batch, window.stride_h * (x.height - 1) + w.height - crop_h,
-                     window.stride_w * (x.width - 1) + w.width - crop_w, w.batch});
+                    {x.batch, window.stride_h * (x.height - 1) + tail_h,
+                     window.stride_w * (x.width - 1) + tail_w, w.batch});
   }
 
   // Eight sums at a time hide the latency of a multiply-add.

@@ -31,6 +31,15 @@ struct SignalWindow : Stateless {
 };
 
 struct SignalFftAutoScale : Stateless {
+  // TFLite Micro keeps its running peak in 16 bits, where the magnitude of -32768 wraps, and the
+  // samples up to there are forgotten. We give the same bits as a device would.
+  static int WrappedPeak(const int16_t *x, size_t count) {
+    int16_t peak = 0;
+    for (size_t i = 0; i < count; ++i)
+      peak = static_cast<int16_t>(x[i] > peak ? x[i] : std::max<int>(peak, -x[i]));
+    return peak;
+  }
+
   nnpkg_status Prepare(nnpkg_node *node) {
     NNPKG_TRY(ShapeLike(node, 0));
     return SetShape(node, 1, {});
@@ -43,7 +52,8 @@ struct SignalFftAutoScale : Stateless {
     Vectorised([=] {
       unsigned all = 0;  // Has the bit length of the largest.
       for (size_t i = 0; i < count; ++i) all |= std::abs(x[i]);
-      const int bits = std::max(0, all ? __builtin_clz(all) - 17 : 15);
+      const int peak = all >> 15 ? WrappedPeak(x, count) : all;
+      const int bits = peak > 0 ? __builtin_clz(peak) - 17 : 0;  // Silence is not scaled.
       for (size_t i = 0; i < count; ++i) y[i] = x[i] * (1 << bits);
       *Out<int32_t>(node, 1) = bits;
     });

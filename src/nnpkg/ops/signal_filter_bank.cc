@@ -153,7 +153,8 @@ struct SignalFilterBankLog : Stateless {
     const int64_t log2 =
         (whole << 16) + fraction + bend[k] + (((bend[k + 1] - bend[k]) * (fraction & 511)) >> 16);
     const int64_t natural = (45426 * log2 + 32768) >> 16;
-    return std::min<int64_t>(32767, (scale * natural + 32768) >> 16);
+    const auto scaled = static_cast<uint32_t>(scale * natural + 32768);  // Wraps in TFLite Micro.
+    return std::min<uint32_t>(32767, scaled >> 16);
   }
 
   nnpkg_status Eval(nnpkg_node *node) {

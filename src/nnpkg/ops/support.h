@@ -8,7 +8,10 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <exception>
 #include <initializer_list>
+#include <new>
+#include <vector>
 
 namespace ops {
 
@@ -58,15 +61,28 @@ inline nnpkg_status Expect(nnpkg_node *node, int input, std::initializer_list<in
 }
 
 inline nnpkg_status SetShape(nnpkg_node *node, int output, std::initializer_list<int64_t> dims) {
-  int32_t narrow[4];
+  std::vector<int32_t> narrow(dims.size());
   // The host refuses a negative size.
-  std::transform(dims.begin(), dims.end(), narrow,
+  std::transform(dims.begin(), dims.end(), narrow.begin(),
                  [](int64_t size) { return size < 0 || size > INT32_MAX ? -1 : size; });
-  return nnpkg_set_shape(node, output, dims.size(), narrow);
+  return nnpkg_set_shape(node, output, narrow.size(), narrow.data());
 }
 
 inline nnpkg_status ShapeLike(nnpkg_node *node, int output, int input = 0) {
   return nnpkg_set_shape(node, output, node->inputs[input]->rank, node->inputs[input]->dims);
+}
+
+// Turns an exception into a failure, since none may cross the C interface. Other things than
+// std::exception pass: no op throws them, and a cancelled thread must go on unwinding.
+template <typename Body>
+nnpkg_status Guarded(nnpkg_node *node, Body body) {
+  try {
+    return body();
+  } catch (const std::bad_alloc &) {
+    return nnpkg_fail(node, "it ran out of memory");
+  } catch (const std::exception &error) {
+    return nnpkg_fail(node, "%s", error.what());
+  }
 }
 
 // An op is a struct with Prepare, Eval and Reset. One lives for each node.
@@ -74,14 +90,22 @@ template <typename Op>
 struct Entry {
   static Op &Of(nnpkg_node *node) { return *static_cast<Op *>(node->state); }
   static nnpkg_status Create(nnpkg_node *node) {
-    node->state = new Op();
-    return NNPKG_OK;
+    return Guarded(node, [&] {
+      node->state = new Op();
+      return NNPKG_OK;
+    });
   }
-  static nnpkg_status Prepare(nnpkg_node *node) { return Of(node).Prepare(node); }
-  static nnpkg_status Eval(nnpkg_node *node) { return Of(node).Eval(node); }
+  static nnpkg_status Prepare(nnpkg_node *node) {
+    return Guarded(node, [&] { return Of(node).Prepare(node); });
+  }
+  static nnpkg_status Eval(nnpkg_node *node) {
+    return Guarded(node, [&] { return Of(node).Eval(node); });
+  }
   static nnpkg_status Reset(nnpkg_node *node) {
-    Of(node).Reset();
-    return NNPKG_OK;
+    return Guarded(node, [&] {
+      Of(node).Reset();
+      return NNPKG_OK;
+    });
   }
   static void Destroy(nnpkg_node *node) { delete static_cast<Op *>(node->state); }
 };
