@@ -101,19 +101,27 @@ def _roll(x: Any, shift: Any, axis: Any) -> Any:
     return np.roll(x, shift.ravel().tolist(), axis.ravel().tolist()) if axis.size else x
 
 
+def _scalar(name: str, value: Any) -> Any:
+    if value.size != 1:
+        raise ValueError(f"{name} must be a scalar, and has the shape {list(value.shape)}")
+    return value.item()
+
+
 def _band_part(x: Any, lower: Any, upper: Any) -> Any:
+    if x.ndim < 2:
+        raise ValueError(f"x needs at least two dimensions, and has the shape {list(x.shape)}")
     below = np.subtract.outer(np.arange(x.shape[-2]), np.arange(x.shape[-1]))
-    lower, upper = lower.item(), upper.item()
+    lower, upper = _scalar("lower", lower), _scalar("upper", upper)
     keep = ((lower < 0) | (below <= lower)) & ((upper < 0) | (-below <= upper))
     return np.where(keep, x, x.dtype.type(0))
 
 
 def _cumprod(x: Any, axis: Any, exclusive: bool = False, reverse: bool = False) -> Any:
-    step = -1 if reverse else 1
-    rows = np.moveaxis(x, axis.item(), 0)[::step]
+    axis, step = _scalar("axis", axis), -1 if reverse else 1
+    rows = np.moveaxis(x, axis, 0)[::step]
     if exclusive:
         rows = np.concatenate([np.ones_like(rows[:1]), rows[:-1]])
-    return np.moveaxis(np.cumprod(rows, 0, x.dtype)[::step], 0, axis.item())
+    return np.moveaxis(np.cumprod(rows, 0, x.dtype)[::step], 0, axis)
 
 
 _UNARY: dict[str, Callable[[Any], Any]] = {
