@@ -5,25 +5,20 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
+from ..spec.compiled_ops import COMPILED_OPS
 from ..spec.errors import Finding, counted
 from ..spec.package import Package
 from ..spec.target import Target
 from .plan import Plan
 
-_COMPILED = {
-    "edgetpu-custom-op": "Coral's Edge TPU",
-    "ethos-u": "Arm's Ethos-U",
-    "DISPATCH_OP": "a vendor's accelerator",
-}
-
 
 def beyond_kernels(op: str) -> tuple[str, str] | None:
     """What an op is, and what to do, if no kernel can stand in for it."""
-    if op in _COMPILED:
+    if accelerator := COMPILED_OPS.get(op):
         return (
-            f"it holds code compiled for {_COMPILED[op]}, which no kernel can run",
-            "Use the model from before that compilation, or the vendor's delegate "
-            "(--provider delegate:path=LIBRARY).",
+            f"it holds code compiled for {accelerator.hardware}, which no kernel can run",
+            f"Use the model from before that compilation (the file that {accelerator.compiler} "
+            "was given), or the vendor's delegate (--provider delegate:path=LIBRARY).",
         )
     if op.startswith("FlexTensorList"):
         return (

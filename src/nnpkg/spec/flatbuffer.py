@@ -107,6 +107,14 @@ class Tables:
         at = self.position(slot)
         return np.where(at, read(self.data, dtype, at), default) if _any(at) else at + default
 
+    def first_integers(self, rows: Array, wanted: Array) -> Array:
+        """Several int32 fields at once: slot j of table rows[i] if wanted[i, j], and else 0."""
+        entries = np.arange(4, 4 + 2 * wanted.shape[1], 2)
+        listed = wanted & (self.vtable_sizes[rows, None] > entries + 1)
+        offsets = read(self.data, "<u2", (self.vtables[rows, None] + entries) * listed) * listed
+        result: Array = read(self.data, "<i4", self.at[rows, None] + offsets) * (offsets != 0)
+        return result
+
     def _follow(self, slot: int) -> Array:
         at = self.position(slot)
         result: Array = (at + read(self.data, "<u4", at)) * (at != 0) if _any(at) else at

@@ -1,0 +1,50 @@
+"""The main subgraph and each signature take and give arrays that an app can reach."""
+
+from __future__ import annotations
+
+from ..model import Signature
+from ..tensor import RESOURCE, VARIANT
+from .checker import Checker
+
+
+def check_entry_points(checker: Checker) -> None:
+    model = checker.model
+    ends = {0: model.graph_inputs.row(0) + model.graph_outputs.row(0)}
+    for key, signature in model.signatures.items():
+        _check_signature(checker, key, signature)
+        named = signature.inputs + signature.outputs
+        ends.setdefault(signature.subgraph, []).extend(index for _, index in named)
+    for graph, indices in ends.items():
+        # The engine keeps delegates away from these, and we reach a subgraph through ours.
+        if not model.is_offered(graph):
+            message = f"subgraph {graph} is an entry point, and is named VALIDATION:"
+            checker.add("model-index", message, "Rename it.")
+        start = int(model.tensor_bounds[graph])
+        for row in (start + index for index in indices):
+            if model.types.item(row) in (RESOURCE, VARIANT):
+                message = f"{checker.tensor(row)} is an input or output, and holds no array"
+                checker.add("model-type", message)
+                break
+
+
+def _check_signature(checker: Checker, key: str, signature: Signature) -> None:
+    model, graph = checker.model, signature.subgraph
+    start = int(model.tensor_bounds[graph])
+    inputs = set(model.graph_inputs.row(graph))
+    # The engine reuses the memory of a tensor between two nodes, or never fills it at all.
+    lasting = inputs.union(model.graph_outputs.row(graph))
+    strays = [("input", name, index) for name, index in signature.inputs if index not in inputs]
+    strays += [
+        ("output", name, index)
+        for name, index in signature.outputs
+        if not (
+            index in lasting or checker.constant[start + index] or model.is_variable(graph, index)
+        )
+    ]
+    if strays:
+        side, name, index = strays[0]
+        checker.add(
+            "model-index",
+            f"the {side} '{name[:100]}' of signature '{key}' is {checker.tensor(start + index)}, "
+            f"which is not an {side} of its subgraph",
+        )
