@@ -256,3 +256,12 @@ def test_an_accelerators_nodes_share_their_working_memory():
         x, _ = model.custom("NeutronGraph", [x], [model.like(x), scratch])
     assert not faults(model.output(x).bytes())
     assert faults(model.output(scratch).bytes()) == {"model-order"}
+
+
+def test_a_kernel_in_a_recursion_that_nothing_calls():
+    model = chain("Op")
+    model.subgraph()
+    inputs = [model.const(True, "bool"), model.custom("Op", [model.input(), model.tensor()])]
+    options = {"thenSubgraphIndex": 1, "elseSubgraphIndex": 1}
+    model.output(model.builtin("IF", inputs, [model.tensor()], "IfOptions", **options))
+    same(run(model, [X], registry(Op=lambda x, *rest: -x)), [-X])
