@@ -90,6 +90,26 @@ def _versions(nodes: Sequence[Node]) -> tuple[int, int]:
     return min(versions), max(versions)
 
 
+def data_dependent(nodes: Sequence[Node]) -> list[int]:
+    """The outputs with a free dimension that the shapes of the inputs do not explain."""
+    found = set()
+    for node in nodes:
+        inputs = [spec for spec in node.inputs if spec]
+        shapes = [spec.shape_signature for spec in inputs]
+        explained = max((shape.count(-1) for shape in shapes), default=0)
+        has_text = any(dtype_name(spec.dtype) == "string" for spec in inputs)
+        for at, spec in enumerate(node.outputs):
+            free = spec.shape_signature.count(-1)
+            # A string's shape says nothing of its length, by which it is split or decoded.
+            if free > explained or (free and has_text and spec.shape_signature not in shapes):
+                found.add(at)
+    return sorted(found)
+
+
+def _has_free_outputs(nodes: Sequence[Node]) -> bool:
+    return any(-1 in spec.shape_signature for node in nodes for spec in node.outputs)
+
+
 def python_kernel(nodes: Sequence[Node]) -> str:
     parameters, optional = [], False
     for name, _, absent in _operands(nodes, "inputs"):
@@ -101,6 +121,13 @@ def python_kernel(nodes: Sequence[Node]) -> str:
     low, high = _versions(nodes)
     results = ", ".join(name for name, _, _ in _operands(nodes, "outputs")) or "nothing"
     facts = "\n".join(f"# {line}" for line in _facts(nodes))
+    dynamic = ""
+    if data_dependent(nodes):
+        dynamic = (
+            "    dynamic=True,  # The model shows that the outputs' shapes depend on the data.\n"
+        )
+    elif _has_free_outputs(nodes):
+        dynamic = "    # If the outputs' shapes depend on the data, set the argument `dynamic`.\n"
     return f"""import numpy as np  # noqa: F401
 
 import nnpkg
@@ -114,11 +141,44 @@ ops = nnpkg.Registry()
     {nodes[0].op!a},
     version={low if low == high else (low, high)},
     schema="{_schema(nodes)}",
-)
+{dynamic})
 def kernel({", ".join([*parameters, "*", *options, "node"])}):
     # Return {results}. `node` has the tensors' shapes and quantization, and the raw options.
     raise NotImplementedError("not implemented")
 """
+
+
+def _c_shapes(nodes: Sequence[Node]) -> tuple[str, str]:
+    """The lines that give the outputs their shapes: those for prepare, and those for eval."""
+    if dynamic := data_dependent(nodes):
+        prepare = "  /* The model shows that these outputs' shapes depend on the data. */\n"
+        evaluate = (
+            "  /* Put each output's real size in place of the 0. Only then has it memory. */\n"
+        )
+        for at in dynamic:
+            having = [node.outputs[at] for node in nodes if at < len(node.outputs)]
+            guard = f"if (node->num_outputs > {at}) " * (len(having) < len(nodes))
+            dims = [max(size, 0) for size in having[0].shape_signature]
+            prepare += f"  {guard}NNPKG_TRY(nnpkg_set_dynamic(node, {at}));\n"
+            evaluate += f"  const int32_t dims{at}[] = {{{', '.join(map(str, dims or [0]))}}};\n"
+            evaluate += f"  {guard}NNPKG_TRY(nnpkg_set_shape(node, {at}, {len(dims)}, dims{at}));\n"
+        return prepare, evaluate
+    hint = "  /* If a shape depends on the data, see the header on dynamic outputs. */\n"
+    hint *= _has_free_outputs(nodes)
+    follows = all(
+        (first := node.inputs[0] if node.inputs else None)
+        and all(spec.shape_signature == first.shape_signature for spec in node.outputs)
+        for node in nodes
+    )
+    if follows:
+        return hint + (
+            "  /* As in the model, the outputs have the shape of the first input. */\n"
+            "  for (int i = 0; i < node->num_outputs; ++i)\n"
+            "    NNPKG_TRY(nnpkg_set_shape(node, i, node->inputs[0]->rank, "
+            "node->inputs[0]->dims));\n"
+        ), ""
+    fixed = "  /* The model's shapes hold. To follow a resize, call nnpkg_set_shape. */\n"
+    return f"{hint}{fixed}  (void)node;\n", ""
 
 
 def c_kernel(nodes: Sequence[Node]) -> str:
@@ -140,19 +200,7 @@ def c_kernel(nodes: Sequence[Node]) -> str:
             data = f"node->num_{side} > {at} && {tensor} ? {data} : NULL" if optional else data
             views.append(f"  {pointer}{name} = {data};\n")
             names.append(name)
-    follows = all(n.inputs and n.inputs[0] for n in nodes) and all(
-        spec.shape_signature == n.inputs[0].shape_signature  # type: ignore[union-attr]
-        for n in nodes
-        for spec in n.outputs
-    )
-    shapes = (
-        "  /* As in the model, the outputs have the shape of the first input. */\n"
-        "  for (int i = 0; i < node->num_outputs; ++i)\n"
-        "    NNPKG_TRY(nnpkg_set_shape(node, i, node->inputs[0]->rank, node->inputs[0]->dims));\n"
-        if follows
-        else "  /* The model's shapes hold. To follow a resize, call nnpkg_set_shape. */\n"
-        "  (void)node;\n"
-    )
+    shapes, sizing = _c_shapes(nodes)
     literal = "".join(
         chr(byte) if re.fullmatch(rb"[\w :.-]", bytes([byte])) else f"\\{byte:03o}"
         for byte in nodes[0].op.encode()
@@ -185,7 +233,7 @@ static nnpkg_status prepare(nnpkg_node *node) {{
 
 static nnpkg_status eval(nnpkg_node *node) {{
   const Options *options = (const Options *)node->state;
-{"".join(views)}  {", ".join(f"(void){name}" for name in names)};
+{sizing}{"".join(views)}  {", ".join(f"(void){name}" for name in names)};
   /* Write all node->outputs[i]->count elements of each output, then return NNPKG_OK. */
   return nnpkg_fail(node, "not implemented");
 }}

@@ -11,13 +11,13 @@ import numpy as np
 
 from ..runtime.unresolved import beyond_kernels
 from ..spec.errors import printable, refusal
-from ..spec.model import Node
+from ..spec.model import Model, Node
 from ..spec.package import open_package
 from ..spec.target import Target, identifier
 from ..spec.tensor import TensorSpec, dtype_name
 from .arrays import random_inputs
 from .inspection import plan_package
-from .kernel_templates import c_kernel, python_kernel
+from .kernel_templates import c_kernel, data_dependent, python_kernel
 from .output import write_file
 
 _TEST = '''"""Run with pytest, or as a script."""
@@ -61,6 +61,22 @@ Then, in this folder:
 """
 
 
+def _beyond_kernels(model: Model, node: Node) -> tuple[str, str] | None:
+    """What a node is, and what to do, if no kernel can stand in for it."""
+    if known := beyond_kernels(node.op):
+        return known
+    for spec in filter(None, (*node.inputs, *node.outputs)):
+        sparse = model.sparse[model.tensor_bounds[node.subgraph] + spec.index]
+        if kind := "sparse" if sparse else spec.dtype.names and dtype_name(spec.dtype):
+            remedy = {
+                "sparse": "Convert the model again with dense weights.",
+                "variant": "Convert the model again with fixed batch and sequence sizes, so that "
+                "the converter lowers TensorFlow's lists.",
+            }.get(kind, "Convert the model again without this op, and do its work in the app.")
+            return f"it has a {kind} tensor, which no kernel can take", remedy
+    return None
+
+
 def _test(node: Node, stem: str, file: str) -> dict[str, bytes]:
     def spec_text(spec: TensorSpec | None, value: str = "") -> str:
         if spec is None:
@@ -71,6 +87,8 @@ def _test(node: Node, stem: str, file: str) -> dict[str, bytes]:
         if value and not quantization and spec.dtype.isbuiltin == 1:
             return f"\n        {value},  # {spec}"
         value = value and f", value={value}.astype({dtype})"
+        if not value and data_dependent([node]) and -1 in spec.shape_signature:
+            value = f", shape_signature={spec.shape_signature}"
         return f"\n        TensorSpec({spec.shape}, {dtype}{quantization}{value}),"
 
     example = {"options": np.frombuffer(node.raw_options, np.uint8)}
@@ -100,15 +118,21 @@ def scaffold(model: str, folder: str, language: str) -> tuple[Sequence[str], lis
     if os.path.lexists(folder) and not (os.path.isdir(folder) and not os.listdir(folder)):
         raise refusal("output-exists", folder, "it exists and is not empty", "Choose a new folder.")
     nodes: dict[str, list[Node]] = {}
+    hopeless: dict[str, tuple[str, str]] = {}
     for plan in plan_package(open_package(model), Target.host(), ()):
         for node, _ in plan.missing:
-            nodes.setdefault(node.op, []).append(node)
-    hopeless = {op: why for op in nodes if (why := beyond_kernels(op))}
-    notes = [f"{op}: {what}. {remedy}" for op, (what, remedy) in hopeless.items()]
+            if why := _beyond_kernels(plan.model, node):
+                hopeless.setdefault(node.op, why)
+            else:
+                nodes.setdefault(node.op, []).append(node)
+    notes = [
+        f"{', '.join(op for op in hopeless if hopeless[op] == why)}: {why[0]}. {why[1]}"
+        for why in dict.fromkeys(hopeless.values())
+    ]
 
     files: dict[str, bytes] = {}
     kernels: list[str] = []
-    for op in sorted(nodes.keys() - hopeless.keys()):
+    for op in sorted(nodes):
         # The suffix keeps an op's file from hiding a Python module of its name.
         stem = identifier(op) + "_kernel"
         while f"{stem}.npz".lower() in map(str.lower, files):
