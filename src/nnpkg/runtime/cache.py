@@ -1,4 +1,4 @@
-"""The private cache of linked archives. Any trouble with it only costs another link."""
+"""The private cache. Any trouble with it only costs another link or compilation."""
 
 from __future__ import annotations
 
@@ -17,9 +17,12 @@ def _is_private(descriptor: int) -> bool:
     return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
-def _open_folder() -> int | None:
+def _location() -> str:
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    path = os.environ.get("NNPKG_CACHE_DIR") or os.path.join(base, "nnpkg")
+    return os.path.abspath(os.environ.get("NNPKG_CACHE_DIR") or os.path.join(base, "nnpkg"))
+
+
+def _open_folder(path: str) -> int | None:
     try:
         os.makedirs(path, 0o700, exist_ok=True)
         folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
@@ -61,8 +64,47 @@ def _write(folder: int, name: str, content: bytes) -> None:
             os.unlink(partial, dir_fd=folder)
 
 
+def _private_folder(name: str) -> str | None:
+    path = os.path.join(_location(), name)
+    for each in (_location(), path):
+        if (folder := _open_folder(each)) is None:
+            return None
+        os.close(folder)
+    return path
+
+
+def cached_copy(key: str, name: str, content: bytes) -> str:
+    """The path of a file with this content, in a private folder that only `key` leads to.
+
+    Without a usable cache, the folder lasts as long as the process.
+    """
+    import atexit
+    import shutil
+    import tempfile
+
+    def copy_into(folder: str) -> str:
+        path = os.path.join(folder, name)
+        if not os.path.exists(path):  # Written once, since its readers go by its date.
+            with tempfile.NamedTemporaryFile(dir=folder, delete=False) as partial:
+                partial.write(content)
+            os.replace(partial.name, path)
+        return path
+
+    with contextlib.suppress(OSError):
+        if (folder := _private_folder(key)) and os.access(folder, os.W_OK):
+            return copy_into(folder)
+    folder, owner = tempfile.mkdtemp(prefix="nnpkg-"), os.getpid()
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:  # Not in a forked child.
+            shutil.rmtree(folder, ignore_errors=True)
+
+    return copy_into(folder)
+
+
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
-    folder = _open_folder()
+    folder = _open_folder(_location())
     if folder is None:
         return make()
     name = hashlib.sha256(os.fsencode(key)).hexdigest() + ".so"

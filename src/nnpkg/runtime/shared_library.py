@@ -25,6 +25,7 @@ class _Table(c.Structure):
 
 _Struct = TypeVar("_Struct", _Op, _Table)
 _MAX_STRUCT_BYTES = 4096
+_CLOSE_ON_EXEC = 1  # MFD_CLOEXEC
 
 
 def _read(struct: type[_Struct], address: int) -> _Struct:
@@ -43,6 +44,23 @@ class SharedLibrary:
 
     def __init__(self, path: str) -> None:
         self._library = c.CDLL(path, os.RTLD_NOW | os.RTLD_LOCAL)
+
+    @classmethod
+    def from_bytes(cls, content: bytes, name: str) -> SharedLibrary:
+        """Loads from memory, so that nothing can swap the file after it was hashed."""
+        # A Python that was built against an old glibc, as conda-forge's is, lacks os.memfd_create.
+        label = os.path.basename(name).encode(errors="replace")[:60]
+        descriptor = c.CDLL(None, use_errno=True).memfd_create(label, _CLOSE_ON_EXEC)
+        if descriptor < 0:
+            raise OSError(c.get_errno(), os.strerror(c.get_errno()))
+        try:
+            with open(descriptor, "wb", closefd=False) as copy:
+                copy.write(content)
+            # Stays open: the loader knows a library by its path, so the number must not come again.
+            return cls(f"/proc/{os.readlink('/proc/self')}/fd/{descriptor}")
+        except BaseException:
+            os.close(descriptor)
+            raise
 
     def symbol(self, name: str) -> int:
         try:

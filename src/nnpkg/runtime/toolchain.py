@@ -16,16 +16,27 @@ if TYPE_CHECKING:
 
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
 # An old glibc, so that the result loads on old boards too. RISC-V has none before 2.27.
+# zig's v7a brings NEON and 32 double registers, which Debian's armhf does not promise.
 _ZIG_TARGETS = {
     "x86_64": ("-target", "x86_64-linux-gnu.2.17"),
     "aarch64": ("-target", "aarch64-linux-gnu.2.17"),
-    "armv7l": ("-target", "arm-linux-gnueabihf.2.17", "-mcpu=generic+v7a+vfp3d16"),
+    "armv7l": ("-target", "arm-linux-gnueabihf.2.17", "-mcpu=generic+v7a+vfp3d16-neon-d32"),
     "riscv64": ("-target", "riscv64-linux-gnu.2.27"),
 }
 _BUILD_FLAGS = {"release": ("-O2", "-DNDEBUG", "-g0"), "debug": ("-O0", "-g")}
+# C++ that a C compiler would only warn about, and give another meaning: `auto`, and abs(float).
+_STRICT_C = (
+    "-Werror=implicit-int",
+    "-Werror=implicit-function-declaration",
+    "-Werror=absolute-value",
+)
 # -Bsymbolic keeps a library's calls inside it, and lets gcc's default (PIE) objects link.
 # C++ symbols stay local, or glibc would share their statics between libraries.
 LINK_FLAGS = ("-shared", "-fPIC", "-Wl,-Bsymbolic", "-Wl,-z,defs", "-Wl,--version-script=exports")
+
+
+def is_source(path: str) -> bool:
+    return path.lower().endswith(SOURCE_SUFFIXES)
 
 
 def _which(program: str) -> str | None:
@@ -120,6 +131,41 @@ class Toolchain(NamedTuple):
             sys.stderr.write(done.stderr)  # Warnings about the user's own source.
         return done.stdout
 
+    def _compile(self, source: str, output: str, build_type: str, flags: Sequence[str]) -> None:
+        # __FILE__ and debug data would tie the bytes to this machine's folders.
+        folders = (os.getcwd(), get_include(), os.path.dirname(os.path.abspath(source)))
+
+        def compile_as(language: str, *more: str) -> None:
+            command = [
+                *self._driver(language == "c++"),
+                "-c",
+                "-fPIC",
+                "-Wall",
+                *_BUILD_FLAGS[build_type],
+                *(f"-ffile-prefix-map={path}=." for path in folders),
+                *(["-fno-sanitize=undefined"] * self.is_zig),  # It needs zig's own runtime.
+                f"-I{get_include()}",
+                *flags,
+                *more,
+                "-x",
+                language,
+                os.path.abspath(source),
+                "-o",
+                output,
+            ]
+            self._run(command, None, "compile-failed", source)
+
+        if not source.endswith(".C"):
+            return compile_as("c" if source.endswith(".c") else "c++")
+        # GCC takes .C for C++, and Windows for C. C comes first: C++ would mangle a C file's names.
+        try:
+            compile_as("c", *_STRICT_C)
+        except PackageError as as_c:
+            try:
+                compile_as("c++")
+            except PackageError as as_cxx:
+                raise PackageError(*as_cxx.findings, f"As C++: {as_cxx}", f"As C: {as_c}") from None
+
     def archive(self, sources: Sequence[str], build_type: str, flags: Sequence[str] = ()) -> bytes:
         """Compiles sources into a static library, with the same bytes every time."""
         import tempfile
@@ -127,28 +173,9 @@ class Toolchain(NamedTuple):
         with tempfile.TemporaryDirectory(prefix="nnpkg-") as folder:
             objects = []
             for at, source in enumerate(sources):
-                stem, suffix = os.path.splitext(os.path.basename(source))
+                stem = os.path.splitext(os.path.basename(source))[0]
                 objects.append(os.path.join(folder, f"{at}-{stem}.o"))
-                here = os.path.dirname(os.path.abspath(source))
-                # __FILE__ and debug data would tie the bytes to this machine's folders.
-                folders = (os.getcwd(), get_include(), here)
-                command = [
-                    *self._driver(suffix != ".c"),
-                    "-c",
-                    "-fPIC",
-                    "-Wall",
-                    *_BUILD_FLAGS[build_type],
-                    *(f"-ffile-prefix-map={path}=." for path in folders),
-                    *(["-fno-sanitize=undefined"] * self.is_zig),  # It needs zig's own runtime.
-                    f"-I{get_include()}",
-                    *flags,
-                    "-x",
-                    "c" if suffix == ".c" else "c++",
-                    os.path.abspath(source),
-                    "-o",
-                    objects[-1],
-                ]
-                self._run(command, None, "compile-failed", source)
+                self._compile(source, objects[-1], build_type, flags)
             if self.is_zig:
                 archiver = [self.cc[0], "ar"]
             else:
@@ -184,6 +211,7 @@ class Toolchain(NamedTuple):
                 "-lm",
                 "-lpthread",
                 "-ldl",
+                "-lrt",
             ]
             self._run(command, folder, "link-failed", place)
             with open(os.path.join(folder, "out.so"), "rb") as result:

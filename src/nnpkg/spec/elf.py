@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from elftools.elf.elffile import ELFFile
 
+from . import macho
 from .declaration import Declaration, declarations_in
 from .errors import PackageError, refusal
 
@@ -30,6 +31,10 @@ _ABSOLUTE = {
 # Relative ones, which cannot reach another library. Code for an executable has them.
 _NEARBY = {"x86_64": 2, "aarch64": 275}  # PC32, ADR_PREL_PG_HI21
 _ALLOC, _EXECUTABLE = 2, 4
+_FPUS_WITH_32_REGISTERS = (3, 5, 7)  # VFPv3, VFPv4 and Armv8, as TAG_FP_ARCH numbers them.
+# The SIMD form of a function, as in libmvec. Its name only looks like C++.
+VECTOR_FUNCTION = re.compile(r"_ZGV[a-z][NM](?:\d+|x)[a-zA-Z0-9]*_(\w+)")
+_BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # LLVM's, bare and as Apple wraps it.
 _REBUILD = "Build it with `nnpkg build`, or with `cc -c -fPIC` and `ar rcs`."
 
 
@@ -37,19 +42,28 @@ _REBUILD = "Build it with `nnpkg build`, or with `cc -c -fPIC` and `ar rcs`."
 class Binary:
     shared: bool
     arches: set[str] = field(default_factory=set)
+    # "darwin" or "android" if the code says that it is for one. Other ELF files give "linux".
+    systems: set[str] = field(default_factory=set)
     soft_float: bool = False
+    uses_neon: bool = False  # Or the 32 double registers that come with it, on 32-bit Arm.
     not_pic: list[str] = field(default_factory=list)  # Archive members.
     functions: set[str] = field(default_factory=set)  # Those that another library can call.
     defined: set[str] = field(default_factory=set)
     undefined: set[str] = field(default_factory=set)
-    needed: list[str] = field(default_factory=list)
+    needed: dict[str, int] = field(default_factory=dict)  # Library: where the file names it.
+    soname: dict[str, int] = field(default_factory=dict)  # Its own name, if any, in the same way.
+    rpath: list[str] = field(default_factory=list)
+    runpath: list[str] = field(default_factory=list)
     nearby: dict[str, str] = field(default_factory=dict)  # Symbol: a member that expects it near.
     glibc: tuple[int, ...] = ()
     declarations: list[Declaration] = field(default_factory=list)
 
     @property
     def is_cxx(self) -> bool:
-        return any(name.startswith(("_Z", "__cxa_", "__gxx_")) for name in self.undefined)
+        return any(
+            name.startswith(("_Z", "__cxa_", "__gxx_")) and not VECTOR_FUNCTION.fullmatch(name)
+            for name in self.undefined
+        )
 
     @property
     def needs_libcxx(self) -> bool:
@@ -110,6 +124,19 @@ def _read_symbols(binary: Binary, data: bytes, elf: Any, table: Any) -> dict[int
     return outside
 
 
+def _read_dynamic(binary: Binary, section: Any) -> None:
+    strings = section.elffile.get_section(section["sh_link"])["sh_offset"]
+    for tag in section.iter_tags():
+        if tag["d_tag"] == "DT_NEEDED":
+            binary.needed[tag.needed] = strings + tag["d_val"]
+        elif tag["d_tag"] == "DT_SONAME":
+            binary.soname[tag.soname] = strings + tag["d_val"]
+        elif tag["d_tag"] == "DT_RPATH":
+            binary.rpath += tag.rpath.split(":")
+        elif tag["d_tag"] == "DT_RUNPATH":
+            binary.runpath += tag.runpath.split(":")
+
+
 def _read_object(binary: Binary, member: str, data: bytes, place: str) -> None:
     elf: Any = ELFFile(io.BytesIO(data))
     if elf["e_type"] != ("ET_DYN" if binary.shared else "ET_REL") or not elf.little_endian:
@@ -124,6 +151,7 @@ def _read_object(binary: Binary, member: str, data: bytes, place: str) -> None:
     binary.soft_float |= arch == "riscv64" and elf["e_flags"] & 6 != 4
     sections, scanned = list(elf.iter_sections()), 0
     outside, nearby = dict[int, str](), set[int]()
+    system = "linux"
     for section in sections:
         kind, start, size = section["sh_type"], section["sh_offset"], section["sh_size"]
         if kind != "SHT_NOBITS" and (
@@ -138,7 +166,11 @@ def _read_object(binary: Binary, member: str, data: bytes, place: str) -> None:
             except ValueError as error:
                 raise refusal("kernel-declaration", place, str(error), "Correct it.") from None
         elif kind == "SHT_DYNAMIC" and size < 1 << 16:
-            binary.needed += [tag.needed for tag in section.iter_tags("DT_NEEDED")]
+            _read_dynamic(binary, section)
+        elif section.name == ".note.android.ident" or (
+            section.name == ".comment" and b"Android" in data[start : start + size]
+        ):
+            system = "android"
         elif kind == "SHT_GNU_verneed":
             strings = section.stringtable.data()
             for version in re.findall(rb"\0GLIBC_([0-9]{1,4}(?:\.[0-9]{1,4})+)(?=\0)", strings):
@@ -152,6 +184,8 @@ def _read_object(binary: Binary, member: str, data: bytes, place: str) -> None:
             }
             uses_floats = "TAG_ABI_FP_NUMBER_MODEL" in values
             binary.soft_float |= uses_floats and values.get("TAG_ABI_VFP_ARGS") not in (1, 3)
+            binary.uses_neon |= bool(values.get("TAG_ADVANCED_SIMD_ARCH"))
+            binary.uses_neon |= values.get("TAG_FP_ARCH") in _FPUS_WITH_32_REGISTERS
         elif kind in ("SHT_REL", "SHT_RELA") and not binary.shared:
             code = _ALLOC | _EXECUTABLE
             if sections[section["sh_info"]]["sh_flags"] & code != code:
@@ -163,24 +197,36 @@ def _read_object(binary: Binary, member: str, data: bytes, place: str) -> None:
             nearby.update((infos[types == _NEARBY.get(arch, -1)] >> 32).tolist())
             if _ABSOLUTE.get(arch, set()) & set(types.tolist()) and member not in binary.not_pic:
                 binary.not_pic.append(member)
+    binary.systems.add(system)
     binary.nearby.update({outside[index]: member for index in nearby & outside.keys()})
 
 
-def read_binary(data: bytes, place: str) -> Binary:
-    """Accepts only an ELF shared library, or a real archive of ELF objects."""
+def _read_library(binary: Binary, data: bytes, place: str) -> None:
+    binary.shared = data[:4] in (b"\x7fELF", macho.MAGIC)
     if data[:8] == b"!<thin>\n":
         message = "it is a thin archive, which only points at other files"
         raise refusal("library-format", place, message, "Build it again without ar's T option.")
-    binary = Binary(shared=data[:4] == b"\x7fELF")
     if not binary.shared and data[:8] != b"!<arch>\n":
         message = "it is neither an archive of objects nor a shared library (a linker script?)"
+        message = "it is a Windows DLL or program" if data[:2] == b"MZ" else message
         raise refusal("library-format", place, message, _REBUILD)
-    try:
-        for member, body in [("", data)] if binary.shared else _members(data, place):
-            if body[:4] != b"\x7fELF":
-                message = f"its member {member} is not an ELF object"
-                raise refusal("library-format", place, message, "Build it without -flto.")
+    for member, body in [("", data)] if binary.shared else _members(data, place):
+        if body[:4] == macho.MAGIC:
+            macho.read_macho(binary, body)
+        elif body[:4] == b"\x7fELF":
             _read_object(binary, member, body, place)
+        else:
+            message = f"its member {member} is neither an ELF nor a Mach-O object"
+            remedy = "Build it without -flto." if body[:4] in _BITCODE else _REBUILD
+            raise refusal("library-format", place, message, remedy)
+
+
+def read_binary(data: bytes, place: str) -> Binary:
+    """Accepts only a shared library, or a real archive of objects, in ELF or Mach-O."""
+    binary = Binary(shared=False)
+    try:
+        for part in macho.slices(data):
+            _read_library(binary, part, place)
     except PackageError:
         raise
     except Exception as error:  # pyelftools lets out whatever damaged bytes lead to.

@@ -20,18 +20,53 @@ TABLE_SYMBOL = "nnpkg_library"
 MAX_BYTES = 1 << 30
 
 
-class KernelFile:
-    """Holds the bytes, so that what is hashed is what gets loaded."""
+def _is_getter(symbol: str) -> bool:
+    """Whether it is named as the functions are that return a TFLite op's TfLiteRegistration."""
+    if symbol.startswith("_Z"):  # A C++ function without arguments.
+        return bool(re.search(r"(\dRegister_\w*|RegistrationE?)v$", symbol))
+    return symbol.rpartition("::")[2].startswith("Register_") or symbol.endswith("Registration")
 
-    def __init__(self, name: str, blob: Blob, place: str, record: FileRecord | None = None) -> None:
+
+def _getter_refusal(symbol: str, op: str, place: str) -> PackageError:
+    return refusal(
+        "entry-getter",
+        place,
+        f"{symbol} is named like a TfLiteRegistration getter, and nnpkg cannot run those",
+        "Port the op to nnpkg_kernel.h, Python or an nnfw-style eval function. "
+        f"If it is an eval function already, name it {identifier(op)}Eval.",
+    )
+
+
+def check_entry(op: str, entry: str, place: str) -> None:
+    """Refuses a getter. Called as an eval function, it would leave the outputs unwritten."""
+    if _is_getter(entry) and entry != identifier(op) + "Eval":
+        raise _getter_refusal(entry, op, place)
+
+
+class KernelFile:
+    """Holds the bytes, so that what is hashed is what gets loaded.
+
+    `local_path` is where a caller's own library lies, which may need others beside it.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        blob: Blob,
+        place: str,
+        record: FileRecord | None = None,
+        local_path: str | None = None,
+    ) -> None:
         if len(blob.data) > MAX_BYTES:
             raise refusal("too-large", place, "it is larger than 1 GiB", "Strip or split it.")
         self.name, self.place, self.record, self._blob = name, place, record, blob
-        self.is_python = name.endswith(".py")
+        self.local_path = local_path
+        self.is_python = name.lower().endswith(".py")
         self.library = LibraryName.parse(os.path.basename(name))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return KernelFile, (self.name, Blob(self.content()), self.place, self.record)
+        blob = Blob(self.content())
+        return KernelFile, (self.name, blob, self.place, self.record, self.local_path)
 
     @cached_property
     def sha256(self) -> str:
@@ -73,7 +108,10 @@ class KernelFile:
             declared = [Declaration.loads(text) for text in self.record.declarations]
         except ValueError as error:
             raise refusal("kernel-declaration", self.place, str(error), "Pack it again.") from None
-        return declared + [Declaration(op, entry=e) for op, e in (self.record.ops or {}).items()]
+        for op, entry in (self.record.ops or {}).items():
+            check_entry(op, entry, self.place)
+            declared.append(Declaration(op, entry=entry))
+        return declared
 
     def select(self, name: str | None, entry: str | None = None) -> list[Declaration]:
         """Every op that the file offers, or only the one called `name`."""
@@ -81,6 +119,7 @@ class KernelFile:
             if self.is_python:
                 message = f"':{entry}' names a C function, and this is a Python file"
                 raise refusal("usage", self.place, message, f"Leave ':{entry}' out.")
+            check_entry(name, entry, self.place)
             if entry not in self.binary.functions:
                 raise self.missing_entry(entry)
             return [Declaration(name, entry=entry)]
@@ -114,7 +153,10 @@ class KernelFile:
                 message = f"{match[1]} has the C++-mangled name {symbol}"
                 return refusal("entry-mangled", self.place, message, 'Declare it extern "C".')
         message = f"it exports no {entry or '<Op>Eval function and no NNPKG_LIBRARY table'}"
-        if others := [offer.id for offer in self.scan()]:
+        others = [offer.id for offer in self.scan()]
+        if not others and (getters := sorted(filter(_is_getter, self.binary.functions))):
+            return _getter_refusal(getters[0], entry.removesuffix("Eval") or "Op", self.place)
+        if others:
             message += f" (it offers {', '.join(others[:10])})"
         remedy = "Define it, neither static nor hidden, or name another: --op NAME=FILE:SYMBOL."
         return refusal("entry-missing", self.place, message, remedy)

@@ -70,13 +70,13 @@ class LibraryName(NamedTuple):
     @classmethod
     def parse(cls, name: str) -> LibraryName | None:
         match = re.fullmatch(
-            r"lib(.+?)\.(x86-64|\w+)-([A-Za-z]+)[.-]([A-Za-z]+)\.(a|so)", name, re.ASCII
+            r"lib(.+?)\.(x86-64|\w+)-([a-z]+)[.-]([a-z]+)\.(a|so|dylib)", name, re.ASCII | re.I
         )
         if not match:
             return None
         stem, arch, system, build_type, suffix = match.groups()
         target = Target(_ARCHES.get(arch.lower(), arch.lower()), system.lower())
-        return cls(stem, target, build_type.lower(), suffix)
+        return cls(stem, target, build_type.lower(), suffix.lower())
 
     def format(self, naming: str = "dash") -> str:
         separator = "." if naming == "dot" else "-"
@@ -84,4 +84,4 @@ class LibraryName(NamedTuple):
 
     def rank(self, build_type: str) -> tuple[bool, bool, bool]:
         """Lower is better. A shared library needs no linker."""
-        return self.build_type != build_type, self.build_type != "release", self.suffix != "so"
+        return self.build_type != build_type, self.build_type != "release", self.suffix == "a"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..runtime.library_checks import check_library
-from ..runtime.toolchain import SOURCE_SUFFIXES, Toolchain
+from ..runtime.toolchain import SOURCE_SUFFIXES, Toolchain, is_source
 from ..spec.blob import Blob
 from ..spec.declaration import Declaration
 from ..spec.errors import PackageError, errors_in, refusal
@@ -77,7 +77,7 @@ def compile_libraries(
 ) -> Iterator[tuple[Target, KernelFile]]:
     for source in sources:
         read_file(source)
-        if not source.endswith(SOURCE_SUFFIXES):
+        if not is_source(source):
             remedy = f"Give a {', '.join(SOURCE_SUFFIXES)} file."
             raise refusal("usage", source, "it is not C or C++ source", remedy)
     flags = [*(f"-I{folder}" for folder in options.includes), *options.cflags]
@@ -91,7 +91,8 @@ def default_name(offers: Sequence[Declaration], path: str) -> str:
     if len({offer.id for offer in offers}) == 1:
         return offers[0].id
     name = os.path.basename(path)
-    return name.removeprefix("lib" * name.endswith((".a", ".so"))).partition(".")[0]
+    is_library = name.lower().endswith((".a", ".so", ".dylib"))
+    return name.removeprefix("lib" * is_library).partition(".")[0]
 
 
 def library_name(op: str, file: KernelFile, target: Target, options: BuildOptions) -> str:

@@ -6,6 +6,8 @@ import os
 import re
 from typing import NamedTuple
 
+from ..spec.errors import refusal
+
 
 def split_name(text: str) -> tuple[str | None, str]:
     """`[NAME=]FILE`, where either may hold a `=` too."""
@@ -25,7 +27,9 @@ class OpArgument(NamedTuple):
     def parse(cls, text: str) -> OpArgument:
         """`[NAME=]FILE`, or `NAME=FILE:SYMBOL`."""
         name, path = split_name(text)
-        match = re.fullmatch(r"(.+):(\w+)", path)
-        if name and match and not os.path.exists(path):
-            return cls(name, match[1], match[2])
-        return cls(name, path)
+        match = re.fullmatch(r"(.+?):((?:\w+::)*\w+)", path)
+        if not match or os.path.exists(path):
+            return cls(name, path)
+        if not name and os.path.exists(match[1]):
+            raise refusal("usage", text, "a symbol needs its op's name", f"Write NAME={path}.")
+        return cls(name, match[1], match[2]) if name else cls(name, path)

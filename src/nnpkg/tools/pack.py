@@ -8,13 +8,13 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ..runtime.toolchain import SOURCE_SUFFIXES
+from ..runtime.toolchain import is_source
 from ..spec import manifest as manifest_file
 from ..spec.blob import Blob
 from ..spec.config import parse_config
 from ..spec.declaration import Declaration
 from ..spec.errors import PackageError, UnresolvedOpError, errors_in, refusal
-from ..spec.kernel_file import KernelFile
+from ..spec.kernel_file import KernelFile, check_entry
 from ..spec.manifest import FileRecord, Manifest, Port, Wiring
 from ..spec.package import Package, StrPath, model_type, open_package, open_source, read_model
 from ..spec.source import read_file
@@ -154,20 +154,52 @@ class _Draft:
             writer.add(manifest_file.PATH, [text], len(text))
 
 
+def _targets_of(file: KernelFile, wanted: Sequence[Target]) -> list[Target]:
+    """The targets that a library which is already built gets packed for."""
+    binary = file.binary
+    system = file.library.target.os if file.library else min(binary.systems)
+    asked = [target for target in wanted if target.arch in binary.arches]
+    # Tizen takes what was built for Linux.
+    fitting = [t for t in asked if t.os == system or {t.os, system} == {"linux", "tizen"}]
+    own = [Target.parse(f"{arch}-{system}") for arch in sorted(binary.arches)]
+    return fitting or asked or own
+
+
+def _warn_of_unused(
+    ops: Sequence[OpArgument], sources: Sequence[str], options: BuildOptions
+) -> None:
+    if any(is_source(op.path) for op in ops):
+        return
+    compilers = () if options.shared else options.compilers
+    given = {
+        "--source": sources,
+        "-I": options.includes,
+        "--cflag": options.cflags,
+        "--cc": compilers,
+    }
+    for option, values in given.items():
+        if values:
+            message = f"{option} {' '.join(values)} is ignored, since no --op is C or C++ source."
+            advice = (
+                " A Python kernel is one file: what it imports must be installed where it runs."
+            )
+            is_python = any(op.path.lower().endswith(".py") for op in ops)
+            warnings.warn(message + advice * (is_python and option == "--source"), stacklevel=3)
+
+
 def _kernel_files(
     op: OpArgument, sources: Sequence[str], options: BuildOptions
 ) -> Iterator[tuple[Target | None, KernelFile]]:
-    if op.path.endswith(SOURCE_SUFFIXES):
+    if op.name and op.entry:
+        check_entry(op.name, op.entry, op.path)
+    if is_source(op.path):
         yield from compile_libraries([op.path, *sources], options)
         return
     file = KernelFile(os.path.basename(op.path), read_file(op.path), op.path)
     if file.is_python:
         yield None, file
         return
-    arch = min(file.binary.arches)
-    asked = [target for target in options.targets if target.arch == arch]
-    system = file.library.target.os if file.library else "linux"
-    for target in asked or [Target.parse(f"{arch}-{system}")]:
+    for target in _targets_of(file, options.targets):
         unnamed = KernelFile("library", Blob(file.content()), op.path)
         yield target, finish_library(unnamed, target, options)
 
@@ -215,6 +247,8 @@ def pack(
     sources, configs = _several(sources), _several(config)
     given = [*paths, *(op.path for op in arguments), *sources, *configs]
     check_destination(output, given, force)
+
+    _warn_of_unused(arguments, sources, options)
 
     draft = _Draft(paths)
     draft.configure(configs)

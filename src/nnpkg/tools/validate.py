@@ -14,12 +14,12 @@ from ..runtime.plan import LIBRARY, PACKAGE, Plan
 from ..runtime.suppliers import Suppliers
 from ..runtime.toolchain import Toolchain
 from ..runtime.unresolved import unresolved
-from ..spec.builtin_ops import CUSTOM
 from ..spec.errors import Finding, PackageError, counted, errors_in, printable, refusal
 from ..spec.kernel_file import KernelFile
 from ..spec.package import Package, StrPath, collecting, digest_mismatch, read_package
 from ..spec.target import Target, identifier
 from .dry_run import dry_run
+from .onert_notes import onert_notes
 from .progress import chunks_with_progress
 from .text_table import table
 
@@ -137,6 +137,8 @@ def _board_notes(package: Package, plans: list[Plan], target: Target) -> Iterato
     for file in dict.fromkeys(kernel._file for kernel in kernels):
         if not (file and file.library and file.library.suffix == "a"):
             continue
+        if target.os in ("android", "darwin"):  # There the app links it in.
+            continue
         if target != Target.host():
             message = "an archive is linked on the board, which needs a C compiler for that"
             yield Finding("needs-linker", file.place, message, "Or pack with --shared.", "note")
@@ -148,7 +150,11 @@ def _board_notes(package: Package, plans: list[Plan], target: Target) -> Iterato
     ours = sorted(
         {step.node.op for kernel, step in kernels.items() if not kernel._declaration.entry}
     )
-    if ours and target not in (*_ENGINE_TARGETS, Target.host()):
+    if ours and target.os in ("android", "darwin"):
+        message = f"{', '.join(ours[:10])} needs nnpkg's runtime, which runs only on Linux"
+        remedy = "Give onert an nnfw-style kernel."
+        yield Finding("needs-runtime", package.path, message, remedy, "warning")
+    elif ours and target not in (*_ENGINE_TARGETS, Target.host()):
         yield Finding(
             "needs-runtime",
             package.path,
@@ -156,19 +162,6 @@ def _board_notes(package: Package, plans: list[Plan], target: Target) -> Iterato
             "Build LiteRT for the board, or give onert an nnfw-style kernel.",
             "warning",
         )
-
-
-def _onert_notes(package: Package) -> Iterator[Finding]:
-    for model in package.models if package.source else ():
-        if ((model.node_builtins == CUSTOM) & (model.custom_options.starts == 0)).any():
-            message = "a custom node has no options field, on which onert crashes"
-            remedy = "For onert, write an empty options vector."
-            yield Finding("onert-differs", model.place, message, remedy, "note")
-    if wiring := package.manifest.wiring:
-        sources = {source for source, _ in wiring.edges}
-        if sources & {*wiring.outputs} or any(a.model > b.model for a, b in wiring.edges):
-            message = "onert needs the models in execution order, and no output that feeds an edge"
-            yield Finding("onert-differs", package.path, message, "nnpkg runs it as it is.", "note")
 
 
 def _digests(package: Package) -> Iterator[Finding]:
@@ -222,7 +215,7 @@ def _check(package: Package, target: Target, findings: list[Finding]) -> dict[Ta
                 "Name it lib<Op>.<arch>-<os>-<type>.<a|so>.",
             )
             findings.append(Finding("library-name", file.place, message, remedy, "warning"))
-    findings += [*_board_notes(package, plans[target], target), *_onert_notes(package)]
+    findings += [*_board_notes(package, plans[target], target), *onert_notes(package)]
     if len(package.models) == len(package.manifest.models):
         findings += dry_run(package, plans[target])
     else:  # Without every model, no library can be called unused.

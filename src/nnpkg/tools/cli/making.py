@@ -72,7 +72,7 @@ _build_options = together(
     "sources",
     multiple=True,
     metavar="FILE",
-    help="A further source to compile with each kernel.",
+    help="A further source to compile with each C or C++ kernel.",
 )
 @click.option(
     "--connect",
