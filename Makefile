@@ -5,8 +5,13 @@ SAMPLE := samples/FillFrom
 DEMO := build/demo
 # An editable install follows Python files by itself, but not these.
 NATIVE := pyproject.toml CMakeLists.txt $(shell find src -name '*.cc' -o -name '*.h')
+# The newest is the last that LiteRT has a wheel for.
+OLDEST_PYTHON := 3.10
+NEWEST_PYTHON := 3.14
+MICROMAMBA ?= micromamba
+GRAPHS ?= 3000
 
-.PHONY: demo test lint sanitize bench
+.PHONY: demo test test-pythons test-oldest test-newest test-graphs lint sanitize sanitized-build bench
 
 demo: $(VENV)/nnpkg.stamp
 	mkdir -p $(DEMO)
@@ -16,7 +21,16 @@ demo: $(VENV)/nnpkg.stamp
 	$(BIN)/nnpkg run $(DEMO)/FillFrom --trust -i $(DEMO)/x.npy
 
 test: $(VENV)/test.stamp
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest $(ARGS)
+
+test-pythons: test-oldest test-newest
+
+test-oldest: build/python-$(OLDEST_PYTHON)/lowest.stamp
+	$(<D)/bin/python -m pytest $(ARGS)
+
+# Some peers have no wheel for it, so their tests may skip.
+test-newest: build/python-$(NEWEST_PYTHON)/latest.stamp
+	NNPKG_TEST_NO_SKIPS= $(<D)/bin/python -m pytest $(ARGS)
 
 lint: $(VENV)/test.stamp $(VENV)/lint.stamp
 	$(BIN)/ruff check .
@@ -24,16 +38,24 @@ lint: $(VENV)/test.stamp $(VENV)/lint.stamp
 	$(BIN)/mypy
 
 # The bridge and the op library under the address and undefined-behaviour sanitizers.
-# Leak checks are off because Python frees little at exit; the soak test watches for leaks.
-sanitize: $(VENV)/test.stamp $(VENV)/lint.stamp
+sanitized-build: $(VENV)/test.stamp $(VENV)/lint.stamp
 	$(BIN)/cmake -S . -B build/sanitize -DNNPKG_SANITIZE=ON -DNNPKG_WERROR=ON
 	$(BIN)/cmake --build build/sanitize --parallel 2 -- --no-print-directory
 	$(BIN)/cmake --install build/sanitize --prefix build/sanitize/install
-	_NNPKG_NATIVE=$(CURDIR)/build/sanitize/install/nnpkg/_native ASAN_OPTIONS=detect_leaks=0 \
-	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	$(BIN)/python -m pytest --capture=sys -m "not unsanitized" tests/ops tests/test_session.py \
+
+# Leak checks are off because Python frees little at exit; the soak test watches for leaks.
+SANITIZED_PYTEST = \
+  _NNPKG_NATIVE=$(CURDIR)/build/sanitize/install/nnpkg/_native ASAN_OPTIONS=detect_leaks=0 \
+  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+  $(BIN)/python -m pytest --capture=sys -m "not unsanitized" $(ARGS)
+
+sanitize: sanitized-build
+	$(SANITIZED_PYTEST) tests/ops tests/test_session.py \
 	  tests/test_python_kernels.py tests/test_native_kernels.py tests/test_holding_up.py \
 	  tests/test_providers.py tests/test_real_models.py
+
+test-graphs: sanitized-build
+	NNPKG_GRAPHS=$(GRAPHS) $(SANITIZED_PYTEST) tests/generated/test_graphs.py
 
 bench: $(VENV)/bench.stamp
 	$(BIN)/python benchmarks/compare.py $(ONLY)
@@ -48,3 +70,18 @@ $(VENV)/nnpkg.stamp: $(NATIVE) | $(BIN)/python
 $(VENV)/%.stamp: $(NATIVE) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@ $(VENV)/nnpkg.stamp
+
+.PRECIOUS: build/python-%/bin/python
+build/python-%/bin/python:
+	$(MICROMAMBA) create --yes --quiet --prefix $(CURDIR)/build/python-$* \
+	  --override-channels --channel conda-forge python=$* pip
+
+build/python-%/latest.stamp: $(NATIVE) | build/python-%/bin/python
+	$(@D)/bin/python -m pip install --quiet --prefer-binary --editable '.[test]'
+	touch $@
+
+# Each "name>=version" in pyproject.toml becomes the constraint name==version.
+build/python-%/lowest.stamp: $(NATIVE) | build/python-%/bin/python
+	grep -oE '"[A-Za-z][A-Za-z0-9_-]*>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > $(@D)/lowest.txt
+	$(@D)/bin/python -m pip install --quiet --prefer-binary --constraint $(@D)/lowest.txt --editable '.[test]'
+	touch $@
