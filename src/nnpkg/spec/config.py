@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from .errors import Finding, refusal
-from .text_file import decode_text
+from .text_file import decode_text, split_lines
 
 MAX_THREADS = 1024
 
@@ -18,7 +18,7 @@ class Config(NamedTuple):
 
 def parse_config(raw: bytes, place: str, findings: list[Finding]) -> Config:
     values = {}
-    for number, line in enumerate(decode_text(raw, place, "config-encoding").splitlines(), 1):
+    for number, line in enumerate(split_lines(decode_text(raw, place, "config-encoding")), 1):
         key, equals, value = (part.strip() for part in line.partition("#")[0].partition("="))
         if equals and key:
             values[key] = value

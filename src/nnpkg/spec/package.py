@@ -16,10 +16,11 @@ from .kernel_file import KernelFile
 from .manifest import Manifest, parse_manifest
 from .model import Model
 from .model_checks import check_model
-from .source import Directory, Source, read_file, reading
+from .source import Directory, Source, read_file, reading, replaced_while_read
 from .target import Target
 
 StrPath = str | os.PathLike[str]
+_ATTEMPTS = 100
 
 
 @dataclass
@@ -174,7 +175,20 @@ def read_package(path: StrPath) -> Package:
         message, remedy = f"it is {type(path).__name__}", "Give the path of a package or model."
         raise refusal("usage", "path", message, remedy)
     path = os.fspath(path)
-    source = open_source(path)
+    for _ in range(_ATTEMPTS):  # `pack --force` may swap the directory between two of its files.
+        source = open_source(path)
+        try:
+            package = _read_from(source, path)
+        except PackageError:
+            if not (source and source.replaced()):
+                raise
+        else:
+            if not (source and source.replaced()):
+                return package
+    raise replaced_while_read(path)
+
+
+def _read_from(source: Source | None, path: str) -> Package:
     if source is None:
         blob = read_file(path)
         package = Package(path, None, Manifest((os.path.basename(path),), (model_type(blob),)))

@@ -10,7 +10,7 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from . import manifest
 from .blob import CHUNK, Blob
@@ -20,6 +20,7 @@ from .source import MAX_FILES, is_litter, reading
 # A zip may expand to this much, plus so many times its own size.
 ALLOWANCE, MAX_RATIO = 128 << 20, 50
 _MAX_DIRECTORY = 4 << 20
+_UTF8_FLAG = 0x800
 _AGAIN = "Zip the package again, or use `nnpkg pack DIR -o OUT.zip`."
 
 
@@ -35,12 +36,20 @@ class _Bounded(io.FileIO):
         self.close()
 
 
+def _name(info: zipfile.ZipInfo) -> str:
+    """`zip` and macOS store UTF-8 without the flag that says so, which zipfile reads as cp437."""
+    if not info.flag_bits & _UTF8_FLAG:
+        with suppress(UnicodeError):
+            return info.orig_filename.encode("cp437").decode()
+    return info.orig_filename
+
+
 class Zip:
     def __init__(self, path: str) -> None:
         self._path = path
         with self._errors(path):
-            self._zip = zipfile.ZipFile(_Bounded(path))
-            size = os.path.getsize(path)
+            self._zip = zipfile.ZipFile(file := _Bounded(path))
+            size = os.fstat(file.fileno()).st_size
         infos = self._zip.infolist()
         expanded = sum(info.file_size for info in infos)
         if len(infos) > MAX_FILES:
@@ -54,7 +63,7 @@ class Zip:
             )
         entries: dict[str, zipfile.ZipInfo] = {}
         for info in infos:
-            given = info.orig_filename.replace("\\", "/")
+            given = _name(info).replace("\\", "/")
             name = posixpath.normpath(given)
             if re.search(r"^/|^[A-Za-z]:/|(^|/)\.\.(/|$)|\0", given):
                 raise refusal(
@@ -89,6 +98,9 @@ class Zip:
 
     def place(self, name: str) -> str:
         return f"{self._path}/{self._top}{name}"
+
+    def replaced(self) -> bool:
+        return False  # The file stays open.
 
     def exists(self, name: str) -> bool:
         return name in self._entries

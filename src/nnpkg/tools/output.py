@@ -6,6 +6,7 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 import zipfile
@@ -17,8 +18,7 @@ from ..runtime.bridge import exchange
 from ..spec import manifest
 from ..spec.errors import PackageError, refusal
 from ..spec.package import open_source
-
-_PARTIAL = ".nnpkg-partial-"
+from ..spec.source import PARTIAL, disk_name, raise_if_shortage
 
 
 def is_zip_name(path: str) -> bool:
@@ -65,7 +65,7 @@ def _sweep(parent: str) -> None:
     """Removes what killed writers left. A live one holds its lock before it makes `new`."""
     for name in os.listdir(parent):
         folder = os.path.join(parent, name)
-        if name.startswith(_PARTIAL):
+        if name.startswith(PARTIAL):
             with contextlib.suppress(OSError), _locked(folder):
                 if os.listdir(folder) == ["new"]:
                     shutil.rmtree(folder)
@@ -82,23 +82,46 @@ def _sync(path: str) -> None:
 
 
 @contextlib.contextmanager
-def staged(path: str) -> Iterator[str]:
-    """Yields a path at which to make a file or folder, which then takes the place of `path`."""
+def _writing(path: str) -> Iterator[str]:
+    """Yields the real path, and explains a failure."""
     real = os.path.realpath(path)
     try:
         if os.path.exists(real) and not (os.path.isfile(real) or os.path.isdir(real)):
             raise OSError("it is neither a file nor a folder")
+        yield real
+    except OSError as error:
+        raise_if_shortage(error, f"writing {path}")
+        message = f"it cannot be written: {error.strerror or error}"
+        raise refusal("output-failed", path, message, "Check the space and permissions.") from None
+
+
+def check_writable(path: str, keep: Iterable[str] = ()) -> None:
+    """Fails now if a file cannot be written later, or would replace one of `keep`."""
+    with _writing(path) as real:
+        if os.path.isdir(real) or path.endswith("/"):
+            raise refusal("output-failed", path, "it is a folder", "Give the name of a file.")
+        if real in map(os.path.realpath, keep):
+            raise refusal("output-exists", path, "this command reads it", "Choose another output.")
+        with contextlib.suppress(FileNotFoundError):
+            os.stat(real)  # Finds a name that is too long, or that leads through a file.
+        folder = os.path.dirname(real)
+        while not os.path.exists(folder):
+            folder = os.path.dirname(folder)
+        os.rmdir(tempfile.mkdtemp(prefix=PARTIAL, dir=folder))
+
+
+@contextlib.contextmanager
+def staged(path: str) -> Iterator[str]:
+    """Yields a path at which to make a file or folder, which then takes the place of `path`."""
+    with _writing(path) as real:
         os.makedirs(parent := os.path.dirname(real), exist_ok=True)
         _sweep(parent)
         with contextlib.ExitStack() as stack:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=_PARTIAL, dir=parent))
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=PARTIAL, dir=parent))
             with contextlib.suppress(OSError):  # Not every file system has locks.
                 stack.enter_context(_locked(folder))
             yield (new := os.path.join(folder, "new"))
             _replace(new, real, os.path.join(folder, "old"))
-    except OSError as error:
-        message = f"it cannot be written: {error.strerror or error}"
-        raise refusal("output-failed", path, message, "Check the space and permissions.") from None
 
 
 def _replace(new: str, real: str, aside: str) -> None:
@@ -130,10 +153,12 @@ class PackageWriter(contextlib.ExitStack):
 
     def _open(self, name: str, size: int) -> IO[bytes]:
         if self._zip:
+            if re.search("[\ud800-\udfff]", name):
+                raise refusal("output-failed", name, "its name is not UTF-8", "Rename the file.")
             info = zipfile.ZipInfo(name)
             info.file_size, info.external_attr = size, 0o100644 << 16
             return self._zip.open(info, "w")
-        path = os.path.join(self._path, name)
+        path = os.path.join(self._path, disk_name(name))
         os.makedirs(os.path.dirname(path), exist_ok=True)
         return open(path, "xb")
 

@@ -32,7 +32,7 @@ class _Commands(click.Group):
             except BrokenPipeError:
                 raise
             except (Error, OSError, MemoryError) as error:
-                lines = [*f"error: {error or 'out of memory'}".split("\n"), _origin(error)]
+                lines = [*f"error: {str(error) or 'out of memory'}".split("\n"), _origin(error)]
                 click.echo("\n".join(map(printable, filter(None, lines))), err=True)
                 ctx.exit(1)
 
