@@ -11,7 +11,7 @@ from ...runtime.registry import Registry
 from ...spec.errors import Error, printable
 from ...spec.package import Package
 from ...spec.target import Target
-from ..op_argument import split_name
+from ..op_argument import OpArgument
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -48,10 +48,12 @@ def target_name(text: str) -> str:
         raise ValueError(str(error).removeprefix("--target: ")) from None
 
 
-def load_ops(arguments: Sequence[str]) -> Registry:
+def load_ops(arguments: Sequence[str], build_type: str = "release") -> Registry:
     ops = Registry()
-    for name, path in map(split_name, arguments):
-        ops.load(path, name)
+    for op in map(OpArgument.parse, arguments):
+        from ...runtime.loader import load_path
+
+        ops._add(load_path(op.path, op.name, build_type, op.entry))
     return ops
 
 
