@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +13,8 @@ from ...runtime.session import Session
 from ...spec.errors import printable
 from ...spec.tensor import Array, TensorSpec
 from .. import arrays
+from ..array_files.inputs import ReadOptions, read_inputs
+from ..op_argument import OpArgument
 from .shared import (
     build_type_option,
     json_option,
@@ -28,6 +32,8 @@ def _span(text: str) -> tuple[float, float]:
         low, high = map(float, text.split(","))
     except ValueError:
         raise ValueError("write it as LOW,HIGH, such as -1,1") from None
+    if not (math.isfinite(low) and math.isfinite(high)):
+        raise ValueError("both must be finite")
     return low, high
 
 
@@ -40,8 +46,8 @@ _options = together(
         "files",
         multiple=True,
         metavar="[NAME=]FILE",
-        help="An input: .npy, .npz, .h5, an image, lines of text, or raw values. "
-        "Repeatable. Default: random values.",
+        help="An input: .npy, .npz, .h5, an image, numbers in .csv, .tsv, .txt or .json, "
+        "lines of text, or raw values. Repeatable. Default: random values.",
     ),
     click.option(
         "--image-range",
@@ -49,12 +55,22 @@ _options = together(
         metavar="LOW,HIGH",
         help="What black and white become. Default: 0,1, or an 8-bit input's whole range.",
     ),
+    click.option(
+        "--image-alpha",
+        is_flag=True,
+        help="Fill a fourth channel with the image's alpha. Default: zeros.",
+    ),
+    click.option(
+        "--whole-file",
+        is_flag=True,
+        help="Give a string input the file's bytes as one string. Default: a string for each line.",
+    ),
     click.option("--seed", type=click.IntRange(0), default=0, help="The seed of random inputs."),
     click.option(
         "--op",
         "ops",
         multiple=True,
-        metavar="[NAME=]FILE",
+        metavar="[NAME=]FILE[:SYMBOL]",
         help="Your own kernel: .py, .c, .cc, .a or .so. Repeatable.",
     ),
     click.option("--trust", is_flag=True, help="Allow the package's own code to run."),
@@ -79,21 +95,34 @@ _options = together(
 def _session(path: str, given: dict[str, Any]) -> Session:
     same = {key: given[key] for key in ("threads", "providers", "fallback", "model", "build_type")}
     trust = given["trust_digest"] if given["trust_digest"] is not None else given["trust"]
-    session = Session(path, ops=load_ops(given["ops"]), trust=trust, **same)
+    ops = load_ops(given["ops"], given["build_type"])
+    session = Session(path, ops=ops, trust=trust, **same)
     tell_warnings(session._package)
     return session
 
 
 def _inputs(specs: Sequence[TensorSpec], given: dict[str, Any]) -> list[Array]:
     if given["files"] or not specs:
-        return arrays.read_inputs(given["files"], specs, given["image_range"], tell)
+        options = ReadOptions(tell, given["image_range"], given["image_alpha"], given["whole_file"])
+        return read_inputs(given["files"], specs, options)
     tell(f"No inputs were given, so they are random (seed {given['seed']}).")
     return arrays.random_inputs(specs, given["seed"])
 
 
+def _own_files(path: str, session: Session, given: dict[str, Any]) -> list[str]:
+    """The package, its models and the kernels, which no output may replace."""
+    models = (os.path.join(path, name) for name in session._package.manifest.models)
+    return [path, *models, *(OpArgument.parse(op).path for op in given["ops"])]
+
+
 @click.command()
 @click.argument("path", required=False, metavar="PKG")
-@click.option("-o", "--output", metavar="OUT.npz", help="Save the outputs: .npz, .npy or .h5.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="OUT.npz",
+    help="Save the outputs: .npz, .h5, or one as .npy, .csv, .tsv or .txt.",
+)
 @click.option("--signature", metavar="KEY", help="Run this signature of the model.")
 @_options
 @click.option("--nnpackage", metavar="PKG", help="PKG, as onert_run takes it.")
@@ -104,9 +133,18 @@ def run(path: str | None, signature: str | None, **given: Any) -> None:
     """Run a package or a bare model, and summarise its outputs."""
     if bool(path) == bool(given["nnpackage"]):
         raise click.UsageError("Give one PKG.")
-    with _session(path or given["nnpackage"], given) as session:
+    path = path or given["nnpackage"]
+    with _session(path, given) as session:
         session.prepare()
         interface = session._find_signature(signature)[1]
+        files = []
+        if given["output"] or given["dump"]:
+            from ..array_files.outputs import OutputFile
+
+            own = _own_files(path, session, given)
+            for name, suffix in ((given["output"], None), (given["dump"], ".h5")):
+                if name:
+                    files.append(OutputFile(name, interface.outputs, own, tell, suffix))
         inputs = _inputs(interface.inputs, given)
         for _ in range(given["warmup_runs"]):
             session.run(inputs, signature)
@@ -126,10 +164,8 @@ def run(path: str | None, signature: str | None, **given: Any) -> None:
             )
         else:
             once()
-    if given["output"]:
-        arrays.write_outputs(given["output"], results, interface.outputs)
-    if given["dump"]:
-        arrays.write_h5(given["dump"], results, interface.outputs)
+    for file in files:
+        file.write(results)
     for spec, array in zip(interface.outputs, results):
         click.echo(printable(f"{spec.name}: {arrays.summary(array)}"))
 
@@ -210,8 +246,10 @@ def bench(path: str, runs: int | None, warmup: int, trace: str | None, **given: 
     import json
 
     from ..bench import bench, render
-    from ..output import write_file
+    from ..output import check_writable, write_file
 
+    if trace:
+        check_writable(trace, [path, *(OpArgument.parse(op).path for op in given["ops"])])
     figures, events = bench(
         lambda: _session(path, given),
         lambda session: _inputs(session.inputs, given),
