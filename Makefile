@@ -3,8 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SAMPLE := samples/FillFrom
 DEMO := build/demo
-# An editable install follows Python files by itself, but not these.
-NATIVE := pyproject.toml CMakeLists.txt $(shell find src -name '*.cc' -o -name '*.h')
+# An editable install follows Python files by itself, but neither these nor a module that
+# becomes a package.
+NATIVE := pyproject.toml CMakeLists.txt $(shell find src -name '*.cc' -o -name '*.h' -o -name __init__.py)
 # The newest is the last that LiteRT has a wheel for.
 OLDEST_PYTHON := 3.10
 NEWEST_PYTHON := 3.14
