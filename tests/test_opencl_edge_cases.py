@@ -364,7 +364,8 @@ def test_a_kernel_with_a_smaller_work_group_than_its_devices(opencl, monkeypatch
 def test_tensors_beyond_the_largest_buffer(opencl):
     opencl.memory.max_buffer_bytes = 64
     assert agrees(chain("ABS", shape=(16,)), opencl, [normal(16)]) == [0]
-    assert agrees(chain("ABS", shape=(17,)), opencl, [normal(17)]) == []
+    with pytest.warns(RuntimeWarning, match="takes no node"):
+        assert agrees(chain("ABS", shape=(17,)), opencl, [normal(17)]) == []
     free, x = chain("ABS", shape=(-1,)).save(), normal(17)
     with nnpkg.Session(free, providers=[opencl]) as session:
         with pytest.raises(nnpkg.KernelError, match="needs 68 bytes.* largest buffer has 64"):
@@ -374,6 +375,7 @@ def test_tensors_beyond_the_largest_buffer(opencl):
         same(run(free, [x], providers=[opencl], fallback=True), [abs(x)])
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_check_provider_finds_a_dropped_nan_only_when_asked():
     class Careless(Provider):
         def get_capability(self, graph):

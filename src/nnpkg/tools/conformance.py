@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -190,7 +191,10 @@ def check_provider(
     for number in range(graphs * (2 if non_finite else 1)):
         planted = number >= graphs
         part = _Part(whole, random) if number % 2 and not isinstance(whole, EngineSide) else whole
-        with model_file(_RandomGraph(random, _ERRATIC_ON_NAN if planted else ()).content) as path:
+        graph = _RandomGraph(random, _ERRATIC_ON_NAN if planted else ())
+        with model_file(graph.content) as path, warnings.catch_warnings():
+            # Many generated graphs have no op that the provider knows.
+            warnings.filterwarnings("ignore", "The provider .* takes no node", RuntimeWarning)
             taken += _check(path, part, f"graph {number} of seed {seed}", tolerance, planted)
     if not taken:
         raise KernelError(f"The provider '{whole.name}' took no node. Give it models that suit it.")
