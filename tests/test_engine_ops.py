@@ -78,6 +78,8 @@ def test_a_signature_needs_only_its_own_kernels():
                 session.run([X], "mine")
         with pytest.raises(nnpkg.UnresolvedOpError, match="Mine"):
             session.prepare()
+    cli("run", "model.tflite", "--signature", "plain")
+    assert "Mine" in cli("run", "model.tflite", "--signature", "mine", status=1).stderr
 
 
 @pytest.mark.parametrize(("trust", "error"), [(False, nnpkg.TrustError), (True, nnpkg.KernelError)])

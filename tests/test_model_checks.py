@@ -185,7 +185,7 @@ def test_odd_models_give_the_engines_answer(change):
     inputs = [X, np.array([b"a", b"b"])][: len(model.model.subgraphs[0].inputs)]
     expected = stock(model.save(), inputs)
     same(run(model, inputs), expected)
-    assert cli("inspect", "model.tflite").stdout and not nnpkg.validate("model.tflite").findings
+    assert cli("inspect", "model.tflite").stdout and nnpkg.validate("model.tflite", strict=True)
 
 
 def test_a_kernel_gives_strings_declared_with_a_negative_size():
@@ -243,7 +243,7 @@ def test_every_real_model_passes():
 def test_models_compiled_for_an_accelerator(name, hardware, compiler):
     path = data(f"reported/{name}.tflite")
     assert hardware in cli("inspect", path).stdout
-    cli("pack", path, "-o", "package", "--allow-missing")
+    cli("pack", path, "-o", "package")
     for source in (path, "package"):
         message = cli("run", source, status=1).stderr
         assert hardware in message and "from before" in message and compiler in message

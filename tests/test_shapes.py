@@ -8,7 +8,7 @@ import pytest
 import nnpkg
 
 from builder import Model, chain
-from helpers import X, codes, registry, run, same
+from helpers import X, cli, codes, registry, run, same
 
 IMAGE = np.arange(14 * 14 * 3, dtype="f4").reshape(1, 14, 14, 3)
 
@@ -92,3 +92,24 @@ def test_shapes_follow_the_edges_between_models():
             session.prepare({"x": (1, 3, 3, 3)})
         session.prepare()
         same(session.run([IMAGE]), [-blocks(2)])
+
+
+def test_shapes_on_the_command_line():
+    path = space_to_depth().save()
+    IMAGE.tofile("x.bin")
+    for shape in ("x=1,14,14,3", "image=1x14x14x3", "[1, 14, 14, 3]"):
+        cli("run", path, "--shape", shape, "-i", "x.bin", "-o", "y.npy")
+        same([np.load("y.npy")], [blocks(2)])
+        cli("validate", path, "--strict", "--shape", shape)
+    assert "float32[1, 2, 3, 12]" in cli("run", path, "--shape", "x=1,4,6,3").stdout
+    assert "[1, 32, 32, 3] (see --shape)" in cli("run", path).stderr
+    assert "--any-shape" in cli("run", path, "--shape", "x=2,4,4,3", status=1).stderr
+    assert "[2, 2, 2, 12]" in cli("run", path, "--shape", "x=2,4,4,3", "--any-shape").stdout
+    assert "SPACE_TO_DEPTH" in cli("validate", path, "--shape", "x=1,3,3,3", status=1).stdout
+    assert "no input 'z'" in cli("validate", path, "--shape", "z=1", status=1).stderr
+    assert "no size left free" in cli("run", path, "--shape", "x=1,-1", status=2).stderr
+    np.save("x.npy", IMAGE)
+    assert "--shape says" in cli("run", path, "-i", "x.npy", "--shape", "1,4,4,3", status=1).stderr
+    cli("bench", path, "--runs", "1", "--shape", "1,4,4,3")
+    cli("test", nnpkg.pack(path, "p"), "--record", "--shape", "1,4,4,3")
+    cli("test", "p")

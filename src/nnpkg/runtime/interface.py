@@ -57,10 +57,15 @@ def _listing(specs: Sequence[TensorSpec]) -> str:
 
 
 def by_position(
-    given: Mapping[str, _T], specs: Sequence[TensorSpec], noun: str, aliases: Mapping[str, int]
+    given: Mapping[str, _T],
+    specs: Sequence[TensorSpec],
+    noun: str,
+    aliases: Mapping[str, int],
+    numbered: bool = False,
 ) -> dict[int, _T]:
-    positions = {**aliases, **{spec.name: at for at, spec in enumerate(specs)}}
-    if given and len({spec.name for spec in specs}) < len(specs):
+    numbers = {str(at): at for at in range(len(specs))} if numbered else {}
+    positions = {**numbers, **aliases, **{spec.name: at for at, spec in enumerate(specs)}}
+    if given.keys() - numbers.keys() and len({spec.name for spec in specs}) < len(specs):
         raise InputError(f"Some {noun}s share a name, so give them as a list.")
     for name in given.keys() - positions.keys():
         raise InputError(f"There is no {noun} {name!r}. The {noun}s are {_listing(specs)}.")
@@ -104,7 +109,7 @@ def checked_shapes(
     if not isinstance(given, Mapping):
         raise InputError("Give shapes as a dict from an input's name to its shape.")
     shapes = {}
-    for at, sizes in by_position(given, specs, "input", aliases).items():
+    for at, sizes in by_position(given, specs, "input", aliases, numbered=True).items():
         try:
             shapes[at] = tuple(map(operator.index, sizes))
             if not all(0 <= size < 1 << 31 for size in shapes[at]):

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from ..spec.blob import Blob
 from ..spec.errors import PackageError, refusal
 from ..spec.kernel_file import KernelFile
-from ..spec.source import read_file
+from ..spec.source import raise_if_shortage, read_file
 from .library_checks import RUNTIME_LIBRARY
 from .shared_library import SharedLibrary
 
@@ -118,7 +118,7 @@ class _Loading(contextlib.ExitStack):
             except FileExistsError:
                 continue
             except OSError as error:
-                raise _stale(library, error.strerror) from None
+                raise _stale(library, error) from None
             self.digests[candidate] = library.digest
             return candidate
         raise _stale(library, "no new name is left")
@@ -137,11 +137,14 @@ class _Loading(contextlib.ExitStack):
             path = library.path
             loaded = self.digests.setdefault(path, library.digest)
             if loaded != library.digest or not unchanged:
-                raise _stale(library, error.strerror) from None
+                raise _stale(library, error) from None
         return SharedLibrary(path)
 
 
-def _stale(library: _Library, why: str | None) -> PackageError:
+def _stale(library: _Library, why: OSError | str) -> PackageError:
+    if isinstance(why, OSError):
+        raise_if_shortage(why, f"loading {library.path}")
+        why = why.strerror or ""
     return refusal(
         "library-load",
         library.path,

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 from ..spec.config import MAX_THREADS
 from ..spec.declaration import Declaration
 from ..spec.errors import Error, InputError, KernelError
+from ..spec.kernel_file import check_entry
 from ..spec.manifest import Port
 from ..spec.model import Signature
 from ..spec.package import StrPath, open_package
@@ -138,6 +139,8 @@ class Session:
                 f"Cannot register {id!r}. Give an op id and a CustomKernelRegistrationInfo "
                 "with a function, or a C function pointer that is not NULL."
             )
+        if address:
+            check_entry(id, getattr(function, "__name__", ""), self._path)
         kernel = Kernel(Declaration(id), "pointer" if address else "nnfw", function)
         kernel._shape = getattr(info, "shape_function", None)
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..spec.errors import PackageError, refusal
+from ..spec.source import raise_if_shortage
 from ..spec.target import Target
 from .paths import GUARD_SOURCE, get_include
 
@@ -120,6 +121,7 @@ class Toolchain(NamedTuple):
                 check=False,
             )
         except OSError as error:
+            raise_if_shortage(error, f"running {command[0]}")
             raise refusal("no-compiler", command[0], error.strerror or "", "Install it.") from None
         if done.returncode:
             verb = "compiled" if code == "compile-failed" else "linked"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -71,6 +71,7 @@ def _profile(session: Session, run: Callable[[], object], count: int) -> tuple[A
 def bench(
     open_session: Callable[[], Session],
     get_inputs: Callable[[Session], Sequence[Array]],
+    shapes: Mapping[str, Sequence[int]],
     runs: int | None,
     warmup: int,
     profile: bool,
@@ -78,7 +79,7 @@ def bench(
     """The figures, and a Chrome trace. Profiled runs come after the timed ones."""
     start = time.perf_counter()
     with open_session() as session:
-        session.prepare()
+        session._exclusively(session._prepare, shapes, None, True)
         load = time.perf_counter() - start
         inputs = list(get_inputs(session))
 

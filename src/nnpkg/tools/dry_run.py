@@ -12,20 +12,39 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 
-from ..runtime.interface import main_signature
+from ..runtime.interface import checked_shapes, interface_of, main_signature, package_interface
 from ..runtime.kernel import Kernel
 from ..runtime.plan import APP, Plan, Step
 from ..runtime.stage import Stage
 from ..spec.declaration import Declaration
-from ..spec.errors import Error, Finding, errors_in
+from ..spec.errors import Error, Finding, InputError, errors_in
 from ..spec.package import Package, read_package
+from ..spec.tensor import Shape
 
 _SECONDS = 120
 Shapes = Mapping[str, Sequence[int]]
 
 
-def dry_run(package: Package, plans: Sequence[Plan], shapes: Shapes | None = None) -> list[Finding]:
-    findings = []
+def _shapes_by_tensor(package: Package, shapes: Shapes) -> list[dict[str, Shape]]:
+    """For each model, by "subgraph:tensor". A name may be that of any signature's input."""
+    wiring, model = package.manifest.wiring, package.models[0]
+    main = package_interface(package, None).inputs
+    sides = [(main, [port.model for port in wiring.inputs] if wiring else [0] * len(main), 0)]
+    for signature in () if wiring else model.signatures.values():
+        specs = interface_of(model, signature).inputs
+        sides.append((specs, [0] * len(specs), signature.subgraph))
+    named = {spec.name for specs, _, _ in sides[1:] for spec in specs} - {s.name for s in main}
+    found: list[dict[str, Shape]] = [{} for _ in package.models]
+    for specs, positions, subgraph in sides:
+        names = shapes.keys() - named if specs is main else {spec.name for spec in specs}
+        own = {name: shape for name, shape in shapes.items() if name in names}
+        for at, shape in checked_shapes(own, specs, {}, any_shape=True).items():
+            found[positions[at]][f"{subgraph}:{specs[at].index}"] = shape
+    return found
+
+
+def dry_run(package: Package, plans: Sequence[Plan], shapes: Shapes) -> list[Finding]:
+    findings, given = [], _shapes_by_tensor(package, shapes)
     for position, plan in enumerate(plans):
         nodes = [step.node for step in plan.steps] + [node for node, _ in plan.missing]
         if any(t and t.dtype.names for node in nodes for t in (*node.inputs, *node.outputs)):
@@ -39,7 +58,7 @@ def dry_run(package: Package, plans: Sequence[Plan], shapes: Shapes | None = Non
                     f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import main; main()",
                     package.path,
                     str(position),
-                    json.dumps(shapes or {}),
+                    json.dumps(given[position]),
                 ],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
@@ -77,24 +96,16 @@ def _attempt(plan: Plan, shapes: Shapes, trust_shapes: bool) -> list[Finding]:
         stage = Stage(plan._replace(steps=list(map(stand_in, steps))), 1, None, not model.blob.path)
         others = [signature for signature in model.signatures.values() if signature.subgraph]
         for signature in (main_signature(model), *others):
-            named = [
-                *signature.inputs,
-                *(
-                    p
-                    for s in model.signatures.values()
-                    if s.subgraph == signature.subgraph
-                    for p in s.inputs
-                ),
-            ]
-            by_index = {index: tuple(shapes[name]) for name, index in named if name in shapes}
-            given = {at: by_index[i] for at, (_, i) in enumerate(signature.inputs) if i in by_index}
+            keys = (f"{signature.subgraph}:{index}" for _, index in signature.inputs)
+            given = {at: tuple(shapes[key]) for at, key in enumerate(keys) if key in shapes}
             if stage.entry(signature).prepare_somehow(given) is None:
                 message = "it has free dimensions, and the engine refused each size that was tried"
                 remedy = "Give the shapes that you will use, with --shape NAME=1,8,8,3."
                 unchecked = [Finding("engine-unchecked", model.place, message, remedy, "warning")]
         stage.close()
     except Error as error:
-        fallback = Finding("engine-refuses", plan.model.place, str(error), "Export it again.")
+        remedy = "Give another --shape." if isinstance(error, InputError) else "Export it again."
+        fallback = Finding("engine-refuses", model.place, str(error).rstrip("."), remedy)
         return list(error.findings) or [fallback]
     return unchecked
 
@@ -103,6 +114,7 @@ def main() -> None:
     from ..runtime.suppliers import Suppliers
     from ..spec.target import Target
 
+    signal.alarm(_SECONDS + 5)  # So that it ends even if its parent was killed.
     package = read_package(sys.argv[1])
     plan = Suppliers(package, Target.host()).plan(int(sys.argv[2]))
     shapes = json.loads(sys.argv[3])

@@ -80,7 +80,7 @@ def owners(plan: Plan) -> dict[tuple[int, int], tuple[str | None, str]]:
         for member in step.members
     }
     for node, hint in plan.missing:
-        why = (beyond_kernels(node.op) or (hint or "nothing supplies it",))[0]
+        why = (beyond_kernels(plan.model, node) or (hint or "nothing supplies it",))[0]
         found[node.subgraph, node.index] = None, why
     return found
 

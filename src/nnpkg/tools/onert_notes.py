@@ -52,6 +52,12 @@ def _in_wiring(package: Package) -> Iterator[tuple[str, str]]:
     for port in sorted(sources.intersection(wiring.outputs)):
         message = f"output {port} feeds a model and is a package output too, on which onert fails"
         yield message, "For onert, leave it out of pkg-outputs."
+    for source, sink in wiring.edges:
+        ends = (package.models[source.model].outputs(), package.models[sink.model].inputs())
+        types = {side[port.position].dtype.name for side, port in zip(ends, (source, sink))}
+        if len(types) > 1 and types != {"float32", "uint8"}:
+            message = f"onert cannot convert between {' and '.join(sorted(types))} at input {sink}"
+            yield message, "For onert, connect tensors of one dtype, or float32 and uint8."
     used = {*sources, *wiring.outputs}
     wired = {port.model for port in (*used, *wiring.inputs, *(sink for _, sink in wiring.edges))}
     for at, model in enumerate(package.models):
@@ -68,6 +74,7 @@ def onert_notes(package: Package) -> Iterator[Finding]:
     for model in package.models:
         for message, remedy in list(dict.fromkeys(_in_model(model)))[:20]:
             yield Finding("onert-differs", model.place, message, remedy, "note")
-    if 1 < len(package.models) == len(package.manifest.models):
+    sound = not any(finding.code == "wiring-port" for finding in package.findings)
+    if sound and 1 < len(package.models) == len(package.manifest.models):
         for message, remedy in _in_wiring(package):
             yield Finding("onert-differs", package.path, message, remedy, "note")

@@ -99,7 +99,7 @@ def opcheck(
             expected = run(reference, _POISONS[0])[0]
 
     for at, (array, spec) in enumerate(zip(got, wanted)):
-        if array.shape != spec.shape:
+        if not spec.accepts(array.shape):
             raise KernelError(
                 f"{op}: its shape function, prepare or eval gave output {at} the shape "
                 f"{list(array.shape)}, expected {list(spec.shape)}."

@@ -11,15 +11,16 @@ from pathlib import Path
 from ..runtime.toolchain import is_source
 from ..spec import manifest as manifest_file
 from ..spec.blob import Blob
+from ..spec.compiled_ops import COMPILED_OPS
 from ..spec.config import parse_config
 from ..spec.declaration import Declaration
 from ..spec.errors import PackageError, UnresolvedOpError, errors_in, refusal
 from ..spec.kernel_file import KernelFile, check_entry
 from ..spec.manifest import FileRecord, Manifest, Port, Wiring
 from ..spec.package import Package, StrPath, model_type, open_package, open_source, read_model
-from ..spec.source import read_file
+from ..spec.source import package_name, read_file
 from ..spec.target import Target, identifier
-from ..spec.text_file import decode_text
+from ..spec.text_file import decode_text, split_lines
 from ..spec.wiring import complete_wiring, execution_order
 from .build import BuildOptions, compile_libraries, default_name, finish_library, library_name
 from .op_argument import OpArgument
@@ -34,7 +35,7 @@ def _several(given: StrPath | Sequence[StrPath] | None) -> tuple[str, ...]:
 
 
 def _file_name(path: str) -> str:
-    return re.sub("^[._]_|[\\\\:\0-\x1f\ud800-\udfff]", "_", os.path.basename(path))
+    return re.sub("^[._]_|[\\\\:\0-\x1f\ud800-\udfff]", "_", package_name(os.path.basename(path)))
 
 
 def _port(text: str) -> Port:
@@ -80,7 +81,7 @@ class _Draft:
             package.manifest = package.manifest._replace(configs=tuple(map(_file_name, paths)))
         for name in (f"metadata/{config}" for config in package.manifest.configs):
             # onert takes a carriage return or a byte order mark as part of the line.
-            lines = decode_text(self.files[name].data, name, "config-encoding").splitlines()
+            lines = split_lines(decode_text(self.files[name].data, name, "config-encoding"))
             self.files[name] = Blob("".join(f"{line}\n" for line in lines).encode(errors="replace"))
 
     def wire(self, connect: Sequence[str], inputs: Sequence[str], outputs: Sequence[str]) -> None:
@@ -261,6 +262,14 @@ def pack(
     wanted = options.targets or package.targets or (Target.host(),)
     findings = [f for target in wanted for f in check_kernels(package, target, build_type)[0]]
     findings = list(dict.fromkeys(package.findings + findings))
+    # No --op can help with a model for an accelerator, which its vendor's delegate runs.
+    compiled = tuple(f"{op} (" for op in COMPILED_OPS)
+    findings = [
+        f._replace(severity="warning")
+        if f.code == "op-unfixable" and f.message.startswith(compiled)
+        else f
+        for f in findings
+    ]
     errors = errors_in(findings)
     missing = [error for error in errors if error.code in ("op-unresolved", "op-unfixable")]
     if len(errors) > len(missing):

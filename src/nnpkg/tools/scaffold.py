@@ -11,7 +11,7 @@ import numpy as np
 
 from ..runtime.unresolved import beyond_kernels
 from ..spec.errors import printable, refusal
-from ..spec.model import Model, Node
+from ..spec.model import Node
 from ..spec.package import open_package
 from ..spec.target import Target, identifier
 from ..spec.tensor import TensorSpec, dtype_name
@@ -61,22 +61,6 @@ Then, in this folder:
 """
 
 
-def _beyond_kernels(model: Model, node: Node) -> tuple[str, str] | None:
-    """What a node is, and what to do, if no kernel can stand in for it."""
-    if known := beyond_kernels(node.op):
-        return known
-    for spec in filter(None, (*node.inputs, *node.outputs)):
-        sparse = model.sparse[model.tensor_bounds[node.subgraph] + spec.index]
-        if kind := "sparse" if sparse else spec.dtype.names and dtype_name(spec.dtype):
-            remedy = {
-                "sparse": "Convert the model again with dense weights.",
-                "variant": "Convert the model again with fixed batch and sequence sizes, so that "
-                "the converter lowers TensorFlow's lists.",
-            }.get(kind, "Convert the model again without this op, and do its work in the app.")
-            return f"it has a {kind} tensor, which no kernel can take", remedy
-    return None
-
-
 def _test(node: Node, stem: str, file: str) -> dict[str, bytes]:
     def spec_text(spec: TensorSpec | None, value: str = "") -> str:
         if spec is None:
@@ -121,7 +105,7 @@ def scaffold(model: str, folder: str, language: str) -> tuple[Sequence[str], lis
     hopeless: dict[str, tuple[str, str]] = {}
     for plan in plan_package(open_package(model), Target.host(), ()):
         for node, _ in plan.missing:
-            if why := _beyond_kernels(plan.model, node):
+            if why := beyond_kernels(plan.model, node):
                 hopeless.setdefault(node.op, why)
             else:
                 nodes.setdefault(node.op, []).append(node)

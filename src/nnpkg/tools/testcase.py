@@ -117,8 +117,8 @@ def _child(
     parents_end.close()
     _die_with_parent(lifeline)
     try:
-        session._plans = session._plan()
-        pipe.send([[str(s.node) for s in plan.steps if s.bridged] for plan in session._plans])
+        plans = session._plan()
+        pipe.send([[str(s.node) for s in plan.steps if s.bridged] for plan in plans])
         pipe.send(tuple(session.run(inputs)))
     except (Error, OSError, MemoryError) as error:
         pipe.send(Error(str(error) or "out of memory"))
@@ -155,5 +155,5 @@ def run_isolated(session: Session, inputs: Sequence[Array], seconds: float) -> l
         child.join()
         ours.close()
         held.close()
-    culprits = [steps[step - 1] for steps, step in zip(labels, running) if step]
+    culprits = [steps[step - 1] for steps, step in zip(labels, running) if 0 < step <= len(steps)]
     raise KernelError(f"{culprits[0] if culprits else 'Outside any kernel call'}: {what}.")

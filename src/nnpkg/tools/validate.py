@@ -18,7 +18,7 @@ from ..spec.errors import Finding, PackageError, counted, errors_in, printable, 
 from ..spec.kernel_file import KernelFile
 from ..spec.package import Package, StrPath, collecting, digest_mismatch, read_package
 from ..spec.target import Target, identifier
-from .dry_run import dry_run
+from .dry_run import Shapes, dry_run
 from .onert_notes import onert_notes
 from .progress import chunks_with_progress
 from .text_table import table
@@ -197,7 +197,9 @@ def _coverage(plans: dict[Target, list[Plan]]) -> tuple[Coverage, ...]:
     return tuple(rows[key] for key in sorted(rows))
 
 
-def _check(package: Package, target: Target, findings: list[Finding]) -> dict[Target, list[Plan]]:
+def _check(
+    package: Package, target: Target, shapes: Shapes, findings: list[Finding]
+) -> dict[Target, list[Plan]]:
     findings += package.findings
     with collecting(findings):
         findings += _digests(package)
@@ -217,22 +219,25 @@ def _check(package: Package, target: Target, findings: list[Finding]) -> dict[Ta
             findings.append(Finding("library-name", file.place, message, remedy, "warning"))
     findings += [*_board_notes(package, plans[target], target), *onert_notes(package)]
     if len(package.models) == len(package.manifest.models):
-        findings += dry_run(package, plans[target])
+        findings += dry_run(package, plans[target], shapes)
     else:  # Without every model, no library can be called unused.
         findings[:] = [finding for finding in findings if finding.code != "library-unused"]
     return plans
 
 
-def validate(path: StrPath, *, target: str | None = None, strict: bool = False) -> Report:
+def validate(
+    path: StrPath, *, target: str | None = None, strict: bool = False, shapes: Shapes | None = None
+) -> Report:
     """`nnpkg validate`: every finding for `target`, by default this machine.
 
     A package passes if there are no errors; with `strict`, no warnings either.
+    `shapes` gives inputs' shapes by name, for a model with free dimensions.
     """
     board = Target.parse(target) if target else Target.host()
     findings: list[Finding] = []
     plans: dict[Target, list[Plan]] = {}
     with collecting(findings):
-        plans = _check(read_package(path), board, findings)
+        plans = _check(read_package(path), board, shapes or {}, findings)
     findings = sorted(dict.fromkeys(findings), key=lambda f: _SEVERITIES.index(f.severity))
     failing = [f for f in findings if f.severity != "note"] if strict else errors_in(findings)
     return Report(os.fspath(path), str(board), not failing, tuple(findings), _coverage(plans))

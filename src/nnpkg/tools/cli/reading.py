@@ -5,7 +5,14 @@ from __future__ import annotations
 import click
 
 from ...spec.target import Target
-from .shared import json_option, print_json, provider_option, target_name, tell_warnings
+from .shared import (
+    json_option,
+    print_json,
+    provider_option,
+    shape_option,
+    target_name,
+    tell_warnings,
+)
 
 
 @click.command()
@@ -19,14 +26,23 @@ from .shared import json_option, print_json, provider_option, target_name, tell_
     help="The board. Repeatable. Default: this machine.",
 )
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@shape_option
 @json_option
 def validate(
-    packages: tuple[str, ...], targets: tuple[str, ...], strict: bool, as_json: bool
+    packages: tuple[str, ...],
+    targets: tuple[str, ...],
+    strict: bool,
+    shapes: dict[str, tuple[int, ...]],
+    as_json: bool,
 ) -> None:
     """Tell whether packages will run on a target."""
     from ..validate import report_json, validate
 
-    reports = [validate(p, target=t, strict=strict) for p in packages for t in targets or [None]]
+    reports = [
+        validate(p, target=t, strict=strict, shapes=shapes)
+        for p in packages
+        for t in targets or [None]
+    ]
     if as_json:
         print_json({"format": 1, "ok": all(reports), "reports": list(map(report_json, reports))})
     else:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
 
+from ...runtime.interface import checked_inputs, checked_shapes
 from ...runtime.session import Session
-from ...spec.errors import printable
-from ...spec.tensor import Array, TensorSpec
+from ...spec.errors import InputError, printable
+from ...spec.tensor import Array, Shape, TensorSpec
 from .. import arrays
 from ..array_files.inputs import ReadOptions, read_inputs
 from ..op_argument import OpArgument
@@ -21,6 +23,7 @@ from .shared import (
     load_ops,
     print_json,
     provider_option,
+    shape_option,
     tell,
     tell_warnings,
     together,
@@ -31,9 +34,9 @@ def _span(text: str) -> tuple[float, float]:
     try:
         low, high = map(float, text.split(","))
     except ValueError:
-        raise ValueError("write it as LOW,HIGH, such as -1,1") from None
+        raise click.BadParameter("write it as LOW,HIGH, such as -1,1") from None
     if not (math.isfinite(low) and math.isfinite(high)):
-        raise ValueError("both must be finite")
+        raise click.BadParameter("both must be finite")
     return low, high
 
 
@@ -65,6 +68,8 @@ _options = together(
         is_flag=True,
         help="Give a string input the file's bytes as one string. Default: a string for each line.",
     ),
+    shape_option,
+    click.option("--any-shape", is_flag=True, help="Let an input's fixed sizes change too."),
     click.option("--seed", type=click.IntRange(0), default=0, help="The seed of random inputs."),
     click.option(
         "--op",
@@ -93,7 +98,10 @@ _options = together(
 
 
 def _session(path: str, given: dict[str, Any]) -> Session:
-    same = {key: given[key] for key in ("threads", "providers", "fallback", "model", "build_type")}
+    same = {
+        key: given[key]
+        for key in ("threads", "providers", "fallback", "model", "build_type", "any_shape")
+    }
     trust = given["trust_digest"] if given["trust_digest"] is not None else given["trust"]
     ops = load_ops(given["ops"], given["build_type"])
     session = Session(path, ops=ops, trust=trust, **same)
@@ -101,11 +109,42 @@ def _session(path: str, given: dict[str, Any]) -> Session:
     return session
 
 
-def _inputs(specs: Sequence[TensorSpec], given: dict[str, Any]) -> list[Array]:
+def _with_shapes(specs: Sequence[TensorSpec], shapes: Mapping[int, Shape]) -> list[TensorSpec]:
+    return [
+        dataclasses.replace(spec, shape=shapes[at], shape_signature=shapes[at])
+        if at in shapes
+        else spec
+        for at, spec in enumerate(specs)
+    ]
+
+
+def _inputs(
+    session: Session, given: dict[str, Any], signature: str | None = None, prepare: bool = True
+) -> list[Array]:
+    """With `prepare`, which runs the kernels' code, free sizes are some that the model takes."""
+    specs = session._find_signature(signature)[1].inputs
+    aliases = session._aliases() if signature is None else {}
+    shapes = checked_shapes(given["shapes"], specs, aliases, given["any_shape"])
+    found = None
+    if prepare and given["files"] and not shapes:
+        session._exclusively(session._load, session._find_signature(signature)[0].subgraph)
+    elif prepare:
+        found = session._exclusively(session._prepare, given["shapes"], signature, True)
     if given["files"] or not specs:
         options = ReadOptions(tell, given["image_range"], given["image_alpha"], given["whole_file"])
-        return read_inputs(given["files"], specs, options)
+        inputs = read_inputs(given["files"], _with_shapes(specs, shapes), options)
+        for at, shape in shapes.items():
+            if inputs[at].shape != shape:
+                sizes = f"{list(inputs[at].shape)}, and --shape says {list(shape)}"
+                raise InputError(f"The file for '{specs[at].name}' has the shape {sizes}.")
+        return inputs
+    specs = (*_with_shapes(specs, dict(enumerate(found)) if found else shapes),)
     tell(f"No inputs were given, so they are random (seed {given['seed']}).")
+    if found and any(
+        at not in shapes and -1 in s.shape_signature
+        for at, s in enumerate(session._find_signature(signature)[1].inputs)
+    ):
+        tell(f"Their shapes are {', '.join(str(list(shape)) for shape in found)} (see --shape).")
     return arrays.random_inputs(specs, given["seed"])
 
 
@@ -135,7 +174,6 @@ def run(path: str | None, signature: str | None, **given: Any) -> None:
         raise click.UsageError("Give one PKG.")
     path = path or given["nnpackage"]
     with _session(path, given) as session:
-        session.prepare()
         interface = session._find_signature(signature)[1]
         files = []
         if given["output"] or given["dump"]:
@@ -145,7 +183,7 @@ def run(path: str | None, signature: str | None, **given: Any) -> None:
             for name, suffix in ((given["output"], None), (given["dump"], ".h5")):
                 if name:
                     files.append(OutputFile(name, interface.outputs, own, tell, suffix))
-        inputs = _inputs(interface.inputs, given)
+        inputs = _inputs(session, given, signature)
         for _ in range(given["warmup_runs"]):
             session.run(inputs, signature)
         results: list[Array] = []
@@ -202,7 +240,6 @@ def test(path: str, record: bool, atol: float, rtol: float, timeout: float, **gi
 
     That is metadata/tc/input.h5 and expected.h5. The run is in a child process.
     """
-    from ...runtime.interface import checked_inputs
     from .. import testcase
     from ..compare import compare
 
@@ -212,7 +249,9 @@ def test(path: str, record: bool, atol: float, rtol: float, timeout: float, **gi
         if record:
             testcase.check_recordable(session, given["force"])
         if record and (given["files"] or not testcase.has_file(session, testcase.INPUT)):
-            inputs = checked_inputs(_inputs(session.inputs, given), session.inputs)
+            inputs = checked_inputs(
+                _inputs(session, given, prepare=False), session.inputs, given["any_shape"]
+            )
         else:
             inputs = testcase.read_case(session, testcase.INPUT, session.inputs)
         expected = [] if record else testcase.read_case(session, testcase.EXPECTED, session.outputs)
@@ -252,7 +291,8 @@ def bench(path: str, runs: int | None, warmup: int, trace: str | None, **given: 
         check_writable(trace, [path, *(OpArgument.parse(op).path for op in given["ops"])])
     figures, events = bench(
         lambda: _session(path, given),
-        lambda session: _inputs(session.inputs, given),
+        lambda session: _inputs(session, given),
+        given["shapes"],
         runs,
         warmup,
         given["profile"] or bool(trace),

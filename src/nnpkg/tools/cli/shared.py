@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from ...runtime.registry import Registry
 from ...spec.errors import Error, printable
 from ...spec.package import Package
 from ...spec.target import Target
+from ...spec.tensor import Shape
 from ..op_argument import OpArgument
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -45,7 +47,21 @@ def target_name(text: str) -> str:
     try:
         return str(Target.parse(text))
     except Error as error:
-        raise ValueError(str(error).removeprefix("--target: ")) from None
+        raise click.BadParameter(str(error).removeprefix("--target: ")) from None
+
+
+def _shapes(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[str, Shape]:
+    """By the input's name or position. Without either, a shape is for the input at its own."""
+    shapes = {}
+    for at, text in enumerate(texts):
+        name, _equals, sizes = text.rpartition("=")
+        sizes = sizes.strip("[]() ")
+        if not re.fullmatch(r"([0-9]{1,9}\s*([,xX ]\s*|$))*", sizes):
+            raise click.BadParameter(f"write '{text}' as NAME=1,8,8,3, with no size left free")
+        if (name := name or str(at)) in shapes:
+            raise click.BadParameter(f"'{name}' is given twice")
+        shapes[name] = tuple(map(int, re.findall("[0-9]+", sizes)))
+    return shapes
 
 
 def load_ops(arguments: Sequence[str], build_type: str = "release") -> Registry:
@@ -57,6 +73,10 @@ def load_ops(arguments: Sequence[str], build_type: str = "release") -> Registry:
     return ops
 
 
+shape_option = click.option(
+    "--shape", "shapes", multiple=True, callback=_shapes, metavar="NAME=1,8,8,3",
+    help="An input's shape, where the model leaves sizes free. Repeatable.",
+)  # fmt: skip
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 provider_option = click.option(
     "--provider", "providers", multiple=True, metavar="NAME[:KEY=VALUE,...]",
