@@ -41,6 +41,13 @@ def _last(g, result):
     g.graph.outputs.append(result)
 
 
+def _without_nan(g, x):
+    """For the ops on which the CPU engine has no single answer for NaN (docs/providers.md)."""
+    is_number = g.add("EQUAL", [x, x], ("bool", x.shape))
+    g.usable.remove(is_number)
+    return g.add("SELECT_V2", [is_number, x, g.constant(2, x.dtype)], (x.dtype, x.shape))
+
+
 def exact_unary(g):
     add_unary(g, g.random.choice(EXACT_UNARY), g.pick(FLOAT))
 
@@ -65,6 +72,8 @@ def rounding(g):
     x = g.pick(FLOAT, range(op == "SOFTMAX", 5))
     if op == "SOFTMAX":
         _last(g, g.add(op, [x], (x.dtype, x.shape), beta=g.random.choice([1.0, 0.5])))
+    elif op == "LOG":
+        _last(g, add_unary(g, op, _without_nan(g, x)))
     elif op == "DIV":
         _last(g, add_binary(g, op, x, activation=_activation(g)))
     else:
@@ -88,6 +97,8 @@ def window(g):
     x = g.pick(FLOAT, [4], lambda tensor: all(isinstance(size, int) for size in tensor.shape[1:]))
     batch, *sides, channels = x.shape
     op = g.random.choice(["CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D", "AVERAGE_POOL_2D"])
+    if op in ("MAX_POOL_2D", "DEPTHWISE_CONV_2D"):
+        x = _without_nan(g, x)
     padding = g.random.choice([Padding.SAME, Padding.VALID])
     spans = [g.random.randint(1, min(side, 3)) for side in sides]
     strides = [g.random.randint(1, 2) for _ in sides]
