@@ -98,7 +98,7 @@ def open_session(case, libraries, providers=()):
     path = write_model(case.main, case.signatures).save()
     ops = kernels.registry(libraries, case.replacing)
     session = nnpkg.Session(path, ops=ops, threads=case.threads, providers=providers)
-    kernels.register_nnfw_style(session)
+    kernels.register_nnfw_style(session, {node.op for g in case.graphs() for node in g.nodes})
     return session
 
 

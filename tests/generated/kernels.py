@@ -111,8 +111,9 @@ def registry(libraries, replacing):
     return ops
 
 
-def register_nnfw_style(session):
+def register_nnfw_style(session, wanted):
     for name, shape in SHAPES.items():
         for style, rule in (("nnfw", shape), ("fixedNnfw", None)):
-            info = nnpkg.CustomKernelRegistrationInfo(_nnfw_style(BODIES[name]), rule)
-            session.register_custom_op_info(f"{name}_{style}", info)
+            if (op := f"{name}_{style}") in wanted:
+                info = nnpkg.CustomKernelRegistrationInfo(_nnfw_style(BODIES[name]), rule)
+                session.register_custom_op_info(op, info)
