@@ -41,11 +41,12 @@ def _last(g, result):
     g.graph.outputs.append(result)
 
 
-def _without_nan(g, x):
+def _without_nan(g, x, infinities=True):
     """For the ops on which the CPU engine has no single answer for NaN (docs/providers.md)."""
-    is_number = g.add("EQUAL", [x, x], ("bool", x.shape))
-    g.usable.remove(is_number)
-    return g.add("SELECT_V2", [is_number, x, g.constant(2, x.dtype)], (x.dtype, x.shape))
+    probe = x if infinities else g.add("SUB", [x, x], (x.dtype, x.shape))
+    keep = g.add("EQUAL", [probe, probe], ("bool", x.shape))
+    g.usable.remove(keep)
+    return g.add("SELECT_V2", [keep, x, g.constant(2, x.dtype)], (x.dtype, x.shape))
 
 
 def exact_unary(g):
@@ -98,7 +99,8 @@ def window(g):
     batch, *sides, channels = x.shape
     op = g.random.choice(["CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D", "AVERAGE_POOL_2D"])
     if op in ("MAX_POOL_2D", "DEPTHWISE_CONV_2D"):
-        x = _without_nan(g, x)
+        # The engine pads a small depthwise window with zeros, which turn an infinity into NaN.
+        x = _without_nan(g, x, infinities=op == "MAX_POOL_2D")
     padding = g.random.choice([Padding.SAME, Padding.VALID])
     spans = [g.random.randint(1, min(side, 3)) for side in sides]
     strides = [g.random.randint(1, 2) for _ in sides]
@@ -149,6 +151,9 @@ def device_case(seed):
 
 def assert_close(got, expected, what):
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape), f"{what} is {got.shape}"
+    # For an infinite result, XNNPACK gives inf and LiteRT's own kernels the largest float.
+    largest = np.finfo(np.float32).max
+    got = np.where(np.abs(expected) == largest, np.clip(got, -largest, largest), got)
     wrong = np.flatnonzero(~np.isclose(got, expected, rtol=1e-4, atol=1e-5, equal_nan=True))[:8]
     assert not wrong.size, (
         f"{what} has {got.flat[wrong]} at {wrong}, and the CPU engine gives {expected.flat[wrong]}"

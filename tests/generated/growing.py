@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from itertools import count
+from math import prod
 from random import Random
 
 import numpy as np
 
+from .evaluation import MAX_ELEMENTS
 from .graph import Graph, Node, Tensor, is_free
 from .values import DTYPES, numpy_dtype, random_array
 
@@ -63,6 +65,8 @@ class Grower:
     def add(self, op, inputs, *types, subgraphs=(), **options):
         """Adds a node with an output for each (dtype, shape), and returns the first."""
         outputs = [self.palette.tensor(dtype, shape) for dtype, shape in types]
+        if any(prod(n for n in y.shape if not is_free(n)) > MAX_ELEMENTS for y in outputs):
+            raise NoOperand
         self.graph.nodes.append(Node(op, list(inputs), outputs, options, subgraphs))
         self.usable += outputs
         return outputs[0]

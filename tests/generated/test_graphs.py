@@ -97,4 +97,4 @@ def test_graphs_give_numpys_answer_on_opencl(check_graphs):
 
 @pytest.mark.usefixtures("_opencl")
 def test_opencl_gives_the_cpus_answer_on_special_values(check_graphs):
-    check_graphs("opencl_special_values", GRAPHS // 80)
+    check_graphs("opencl_special_values", GRAPHS // 40)
