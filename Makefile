@@ -5,7 +5,7 @@ SAMPLE := samples/FillFrom
 DEMO := build/demo
 # An editable install follows Python files by itself, but neither these nor a module that
 # becomes a package.
-NATIVE := pyproject.toml CMakeLists.txt $(shell find src -name '*.cc' -o -name '*.h' -o -name __init__.py)
+NATIVE := pyproject.toml CMakeLists.txt $(shell find native nnpkg -name CMakeLists.txt -o -name '*.cc' -o -name '*.h' -o -name __init__.py)
 # The newest is the last that LiteRT has a wheel for.
 OLDEST_PYTHON := 3.10
 NEWEST_PYTHON := 3.14
@@ -38,9 +38,9 @@ lint: $(VENV)/test.stamp $(VENV)/lint.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The bridge and the op library under the address and undefined-behaviour sanitizers.
+# The native code and the op library under the address and undefined-behaviour sanitizers.
 sanitized-build: $(VENV)/test.stamp $(VENV)/lint.stamp
-	$(BIN)/cmake -S . -B build/sanitize -DNNPKG_SANITIZE=ON -DNNPKG_WERROR=ON
+	$(BIN)/cmake -S . -B build/sanitize -DPython_EXECUTABLE=$(abspath $(BIN))/python -DNNPKG_SANITIZE=ON -DNNPKG_WERROR=ON
 	$(BIN)/cmake --build build/sanitize --parallel 2 -- --no-print-directory
 	$(BIN)/cmake --install build/sanitize --prefix build/sanitize/install
 

@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 import nnpkg
-from nnpkg.runtime.loader import load_path
 
 from builder import chain
 from helpers import (
@@ -115,7 +114,7 @@ def test_a_folder_that_takes_no_copy(monkeypatch):
         raise PermissionError(13, "Permission denied")
 
     # The mode of a folder would not stop root.
-    monkeypatch.setattr("nnpkg.runtime.local_library._Loading.write", read_only)
+    monkeypatch.setattr("nnpkg.runtime.loading.local_library._Loading.write", read_only)
     dependency("a", "fixed", 7)
     flags = ("-La", "-Wl,--no-as-needed", "-lfixed", "-Wl,-rpath,$ORIGIN")
 
@@ -151,7 +150,7 @@ def test_a_getter_is_refused(getter):
     said = cli("pack", model, "--op", f"One={source}:{getter}", "-o", "p", status=1).stderr
     assert f"{getter} is named like a TfLiteRegistration getter" in said
     with pytest.raises(nnpkg.PackageError, match="TfLiteRegistration"):
-        load_path("r.cc", "One", entry=getter)
+        nnpkg.Registry().load("r.cc", "One", symbol=getter)
 
 
 def test_a_file_that_has_only_a_getter():
@@ -184,7 +183,7 @@ def test_a_build_type_and_an_entry():
     head = "#ifdef NDEBUG\n#define STEP 1\n#else\n#define STEP 2\n#endif"
     write("k.c", kernel("x + STEP", head, "other"))
     for build_type, step in (("release", 1), ("debug", 2)):
-        (ops := nnpkg.Registry())._add(load_path("k.c", "Op", build_type, "other"))
+        (ops := nnpkg.Registry()).load("k.c", "Op", symbol="other", build_type=build_type)
         assert added(ops) == {step}
 
 

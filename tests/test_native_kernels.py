@@ -324,7 +324,7 @@ def test_the_options_reader_agrees_with_flatbuffers_and_stays_in_bounds():
 @pytest.mark.unsanitized
 def test_another_struct_layout_is_an_error(field, tmp_path, monkeypatch):
     """The bridge is built with a field too many, and meets the real engine."""
-    sources = ROOT / "src/nnpkg/runtime/native"
+    sources = ROOT / "native/core"
     for path in sources.iterdir():
         text = path.read_text().replace("static_assert(", "static_assert(true || ")
         write(f"other/{path.name}", text.replace(f"  {field}", f"  void *extra; {field}"))

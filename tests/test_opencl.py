@@ -5,7 +5,7 @@ import pytest
 
 import nnpkg
 from nnpkg.providers import OpenCL
-from nnpkg.runtime.opencl.formulas import EXPRESSIONS
+from nnpkg.runtime.providers.opencl.formulas import EXPRESSIONS
 from nnpkg.testing import check_provider
 
 from builder import Model, fill_from

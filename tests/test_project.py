@@ -13,7 +13,7 @@ import nnpkg
 
 from helpers import ROOT, SAMPLES, need_module, need_tool, python, sh
 
-SOURCE = ROOT / "src/nnpkg"
+SOURCE = ROOT / "nnpkg"
 ALLOWED = {
     "spec": {"spec"},
     "runtime": {"spec", "runtime"},
@@ -138,4 +138,4 @@ def test_an_installed_copy_does_the_main_job(way):
     sh(*command, "validate", "p", "--strict", **options)
     assert "1 2 3 1.1 1.1" in sh(*command, "run", "p", "--trust", "-i", "x.npy", **options).stdout
     assert "PosenetDecoderOp" in sh(*command, "ops", **options).stdout
-    assert Path("site/nnpkg/runtime/opencl/layers.cl").exists()
+    assert Path("site/nnpkg/runtime/providers/opencl/layers.cl").exists()

@@ -42,7 +42,7 @@ int main() {
 
 
 def test_exceptions_become_failures_and_shapes_have_any_rank():
-    folders = [f"-I{ROOT}/src/nnpkg/{folder}" for folder in ("ops", "runtime/include")]
+    folders = [f"-I{ROOT}/nnpkg/{folder}" for folder in ("ops", "runtime/include")]
     flags = ["-std=c++17", "-fstack-protector-all", *STRICT, *folders]
     sh(need_tool("c++"), *flags, write("main.cc", PROGRAM), "-o", "main")
     assert sh("./main", status=4).stdout.splitlines() == [

@@ -1,0 +1,95 @@
+// Corrections around the engine's IF and WHILE, which give wrong results in some graphs.
+//
+// The engine still runs both ops. We only stand before their prepare and invoke.
+#include <algorithm>
+
+#include "delegate.h"
+
+namespace nnpkg {
+namespace {
+
+CallSite &SiteOf(engine::Node *node) {
+  return *static_cast<CallSite *>(const_cast<void *>(node->options));
+}
+
+// The engine takes a loop value that grows from [0, n] to [1, n], or shrinks so, for a
+// scalar that became a vector of one, and then copies it as if its size stayed the same.
+// It also overlooks that the size of a string tensor does not follow from its shape.
+void NoticeChangingSizes(const CallSite &site, engine::Context *context, engine::Node *node) {
+  auto &state = *static_cast<engine::WhileState *>(node->user_data);
+  const Subgraph &body = site.delegate->subgraphs[site.callees[1]];
+  if (state.body_is_dynamic || !body.context) return;
+  auto same_size = [&](int input, int output) {
+    const engine::Tensor &before = body.context->tensors[input],
+                         &after = body.context->tensors[output];
+    return engine::FileType(before.type) != NNPKG_STRING && Count(before.dims) == Count(after.dims);
+  };
+  if (std::equal(body.inputs.begin(), body.inputs.end(), body.outputs.begin(), body.outputs.end(),
+                 same_size))
+    return;
+  state.body_is_dynamic = true;
+  for (int index : *node->outputs)
+    if (index >= 0) MakeDynamic(context->tensors[index]);
+}
+
+engine::Status Prepare(engine::Context *context, engine::Node *node) {
+  CallSite &site = SiteOf(node);
+  for (int callee : site.callees) site.delegate->subgraphs[callee].HandTo(&site);
+  if (const engine::Status status = site.prepare(context, node)) return status;
+  if (site.is_loop) NoticeChangingSizes(site, context, node);
+  return engine::kOk;
+}
+
+engine::Status Invoke(engine::Context *context, engine::Node *node) {
+  CallSite &site = SiteOf(node);
+  // The engine assumes that a subgraph is as this node last left it.
+  for (int callee : site.callees)
+    if (site.delegate->subgraphs[callee].user != &site)
+      if (const engine::Status status = Prepare(context, node)) return status;
+  if (site.is_loop) return site.invoke(context, node);
+
+  // For fixed shapes, IF would have the branch write straight into the node's outputs. That
+  // loses an output that is listed twice or is computed in prepare, and leaves the branch with
+  // a stale address once the shapes stop being fixed. Its other way, which copies, is sound.
+  auto &state = *static_cast<engine::IfState *>(node->user_data);
+  const bool was_dynamic = std::exchange(state.is_dynamic, true);
+  const engine::Status status = site.invoke(context, node);
+  state.is_dynamic = was_dynamic;
+  return status;
+}
+
+}  // namespace
+
+bool Subgraph::HandTo(const void *next) {
+  if (std::exchange(user, next) == next || !context) return false;
+  // A caller points the inputs at its own tensors, and never takes that back.
+  for (int index : inputs) {
+    engine::Tensor &tensor = context->tensors[index];
+    if (tensor.allocation != engine::kBorrowed) continue;
+    tensor.allocation =
+        engine::FileType(tensor.type) == NNPKG_STRING ? engine::kHeap : engine::kArena;
+    tensor.data = nullptr;
+  }
+  return true;
+}
+
+bool CallSite::Intercept(engine::Context *context) {
+  engine::Node *node = nullptr;
+  engine::Registration *registration = nullptr;
+  if (context->get_node(context, index, &node, &registration)) return false;
+  if (registration->invoke == Invoke) return true;
+  const auto *state = static_cast<const engine::IfState *>(node->user_data);
+  if (registration->code != (is_loop ? engine::kWhileCode : engine::kIfCode) || !state ||
+      state->subgraphs[0] != callees[0] || state->subgraphs[1] != callees[1])
+    return false;
+  prepare = std::exchange(registration->prepare, Prepare);
+  invoke = std::exchange(registration->invoke, Invoke);
+  node->options = this;  // Only custom ops use this field.
+  return true;
+}
+
+}  // namespace nnpkg
+
+int32_t nnpkg_enter(nnpkg_delegate *delegate, int32_t subgraph) {
+  return nnpkg::Delegate::Of(delegate).subgraphs[subgraph].HandTo(nullptr);
+}

@@ -1,0 +1,123 @@
+// The engine's delegate interface, as far as nnpkg uses it (LP64). The engine
+// ships no headers and promises no layout, so layout.cc checks it before use.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace engine {
+
+enum Status : int { kOk = 0, kError = 1 };
+enum Allocation : int {
+  kConstant = 1,
+  kArena = 2,
+  kHeap = 4,
+  kPersistentConstant = 5,
+  kBorrowed = 6
+};
+constexpr int kDelegateCode = 51, kIfCode = 118, kWhileCode = 119;
+constexpr int kAffine = 1;
+constexpr int64_t kAllowDynamicTensors = 1;
+
+template <typename T>
+struct Array {
+  int size;
+  T *begin() { return reinterpret_cast<T *>(this + 1); }
+  T *end() { return begin() + size; }
+};
+using IntArray = Array<int>;
+
+struct Affine {
+  Array<float> *scale;
+  IntArray *zero_point;
+  int32_t axis;
+};
+
+struct Tensor {
+  int type;
+  void *data;
+  IntArray *dims;
+  float scale;
+  int32_t zero_point;
+  int allocation;
+  size_t bytes;
+  void *unused_48;
+  const char *name;
+  char unused_64[13];
+  bool is_variable;
+  int quantization_kind;
+  Affine *quantization;
+  void *unused_96;
+  IntArray *dims_signature;
+};
+
+struct Node {
+  IntArray *inputs, *outputs, *intermediates, *temporaries;
+  void *user_data, *builtin_data;
+  const void *options;
+  int options_size;
+  void *delegate;
+  bool has_side_effect;
+};
+
+struct Context;
+
+struct Registration {
+  void *(*init)(Context *, const char *, size_t);
+  void (*free)(Context *, void *);
+  Status (*prepare)(Context *, Node *);
+  Status (*invoke)(Context *, Node *);
+  void *unused_32;
+  int32_t code;
+  const char *custom_name;
+  int version;
+  void *zero[3];
+};
+
+struct Delegate {
+  void *data;
+  Status (*prepare)(Context *, Delegate *);
+  void *unused_16[3];
+  int64_t flags;
+  void *unused_48;
+};
+
+struct DelegateParams {
+  Delegate *delegate;
+  IntArray *nodes, *inputs, *outputs;
+};
+
+struct Context {
+  size_t num_tensors;
+  Status (*get_plan)(Context *, IntArray **);
+  Tensor *tensors;
+  void *unused_24;
+  Status (*resize)(Context *, Tensor *, IntArray *);  // Frees the array.
+  void (*report)(Context *, const char *format, ...);
+  void *unused_48;
+  Status (*get_node)(Context *, int, Node **, Registration **);
+  Status (*replace)(Context *, Registration, const IntArray *, Delegate *);
+  int threads;
+};
+
+// What the engine's IF and WHILE keep as a node's user_data.
+struct IfState {
+  int subgraphs[2];
+  bool is_dynamic;
+};
+
+struct WhileState {
+  int subgraphs[2];
+  bool condition_is_dynamic, body_is_dynamic;
+};
+
+static_assert(sizeof(Tensor) == 112 && sizeof(Node) == 80 && sizeof(Registration) == 88 &&
+              sizeof(Delegate) == 56);
+
+// The engine numbers types otherwise than .tflite files do. -1 if unknown.
+inline int FileType(int type) {
+  constexpr int8_t kTypes[] = {-1, 0, 2, 3, 4, 5, 6, 7, 8, 9, 1};
+  return type < 0 ? -1 : type <= 10 ? kTypes[type] : type - 1;
+}
+
+}  // namespace engine

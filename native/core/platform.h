@@ -1,0 +1,28 @@
+// All that the core needs of the operating system.
+#pragma once
+
+#include <cstddef>
+
+namespace nnpkg::platform {
+
+// Memory that is aligned to 64 bytes, or null.
+void *Allocate(size_t bytes);
+void Release(void *memory);
+
+// Whether the address lies in a loaded program or library.
+bool IsCode(void *address);
+
+// Reads memory at addresses that may be none. Throws if the process is at its limits.
+class SafeReader {
+ public:
+  SafeReader();
+  ~SafeReader();
+  SafeReader(const SafeReader &) = delete;
+
+  bool Read(const void *address, void *result, size_t bytes) const;
+
+ private:
+  int pipe_[2];
+};
+
+}  // namespace nnpkg::platform

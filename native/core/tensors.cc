@@ -1,0 +1,121 @@
+// Tensors: the size of our own, and reaching the engine's inputs and outputs.
+#include <algorithm>
+#include <climits>
+
+#include "delegate.h"
+
+namespace nnpkg {
+namespace {
+
+constexpr uint64_t kMaxElements = uint64_t{1} << 48;
+
+size_t Bits(int dtype) {
+  constexpr uint8_t kBits[] = {32, 16, 32, 8,  64, 0, 8,  16, 64, 8, 64, 128,
+                               64, 0,  0,  32, 16, 4, 16, 2,  4,  8, 8};
+  return dtype >= 0 && static_cast<size_t>(dtype) < sizeof kBits ? kBits[dtype] : 0;
+}
+
+engine::Tensor &TensorAt(nnpkg_delegate *delegate, int subgraph, int index) {
+  return Delegate::Of(delegate).subgraphs[subgraph].context->tensors[index];
+}
+
+}  // namespace
+
+std::string Format(const Dims &dims) {
+  std::string text;
+  for (int32_t size : dims) text += (text.empty() ? "" : ", ") + std::to_string(size);
+  return "[" + text + "]";
+}
+
+size_t Count(engine::IntArray *dims) {
+  size_t count = 1;
+  for (int size : *dims) count *= size;
+  return count;
+}
+
+bool Buffer::Reserve(size_t bytes) {
+  if (data_ && bytes <= capacity_) return true;
+  void *memory = bytes > SIZE_MAX / 2 ? nullptr : platform::Allocate(bytes + NNPKG_PADDING);
+  if (!memory) return false;
+  data_.reset(memory);
+  capacity_ = bytes;
+  return true;
+}
+
+bool Value::SetDims(const int32_t *values, int rank) {
+  if (revision && std::equal(values, values + rank, dims.begin(), dims.end())) return true;
+  size_t count = 1;
+  for (int i = 0; i < rank; ++i)
+    if (values[i] < 0 || __builtin_mul_overflow(count, values[i], &count) || count > kMaxElements)
+      return false;
+  dims = Dims(values, values + rank);  // `values` may point into dims.
+  ++revision;
+  tensor.dims = dims.data();
+  tensor.rank = rank;
+  tensor.count = count;
+  tensor.bytes = (count * Bits(tensor.dtype) + 7) / 8;
+  return true;
+}
+
+size_t EncodedSize(const nnpkg_string *strings, size_t count) {
+  size_t bytes = 4 * (count + 2);
+  for (size_t i = 0; i < count && bytes <= INT_MAX; ++i)
+    bytes += std::min<size_t>(strings[i].size, INT_MAX);
+  if (bytes > INT_MAX) throw std::length_error("a string tensor holds at most 2 GiB");
+  return bytes;
+}
+
+void Encode(const nnpkg_string *strings, size_t count, void *data) {
+  auto *offsets = static_cast<int32_t *>(data);
+  offsets[0] = static_cast<int32_t>(count);
+  offsets[1] = static_cast<int32_t>(4 * (count + 2));
+  for (size_t i = 0; i < count; ++i) {
+    std::copy_n(strings[i].data, strings[i].size, static_cast<char *>(data) + offsets[i + 1]);
+    offsets[i + 2] = offsets[i + 1] + static_cast<int32_t>(strings[i].size);
+  }
+}
+
+void *ReserveStrings(engine::Tensor &tensor, size_t bytes) {
+  void *memory = std::realloc(tensor.data, bytes + NNPKG_PADDING);
+  if (!memory) throw std::bad_alloc();
+  tensor.bytes = bytes;
+  return tensor.data = memory;
+}
+
+}  // namespace nnpkg
+
+void nnpkg_describe(nnpkg_delegate *delegate, int32_t subgraph, int32_t index,
+                    nnpkg_tensor *result) {
+  const engine::Tensor &tensor = nnpkg::TensorAt(delegate, subgraph, index);
+  *result = {};
+  result->struct_size = sizeof *result;
+  result->data = tensor.data;
+  result->bytes = tensor.bytes;
+  result->count = nnpkg::Count(tensor.dims);
+  result->dims = tensor.dims->begin();
+  result->rank = tensor.dims->size;
+  result->dtype = engine::FileType(tensor.type);
+}
+
+nnpkg_status nnpkg_fill_strings(nnpkg_delegate *delegate, int32_t subgraph, int32_t index,
+                                const nnpkg_string *strings) {
+  return nnpkg::ForCaller(delegate, [&](nnpkg::Delegate &) {
+    engine::Tensor &tensor = nnpkg::TensorAt(delegate, subgraph, index);
+    const size_t count = nnpkg::Count(tensor.dims);
+    void *data = nnpkg::ReserveStrings(tensor, nnpkg::EncodedSize(strings, count));
+    nnpkg::Encode(strings, count, data);
+    return NNPKG_OK;
+  });
+}
+
+int32_t nnpkg_is_static(nnpkg_delegate *delegate, int32_t subgraph) {
+  const engine::Context &context = *nnpkg::Delegate::Of(delegate).subgraphs[subgraph].context;
+  return std::none_of(context.tensors, context.tensors + context.num_tensors,
+                      [](const engine::Tensor &each) { return each.allocation == engine::kHeap; });
+}
+
+void *nnpkg_redirect(nnpkg_delegate *delegate, int32_t subgraph, int32_t index, void *data) {
+  engine::Tensor &tensor = nnpkg::TensorAt(delegate, subgraph, index);
+  const bool movable = tensor.allocation == engine::kArena && tensor.data;
+  return movable ? std::exchange(tensor.data, data) : nullptr;
+}

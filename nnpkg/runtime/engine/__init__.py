@@ -1,0 +1,1 @@
+"""LiteRT and nnpkg's native core, as Python sees them."""

@@ -1,0 +1,87 @@
+"""Changes to a model that make the engine load it, or run it right."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...spec.blob import Blob
+from ...spec.builtin_ops import CODES, CUSTOM
+from ...spec.declaration import Declaration
+from ...spec.model import Model, Node
+from ...spec.subgraph_calls import subgraph_calls
+from ..kernels.kernel import BaseKernel, KernelCall
+from ..planning.plan import KernelSource, Plan, Step
+from . import extension
+
+_LOOPS = (CODES["WHILE"], CODES["STABLEHLO_WHILE"])
+_CALLS = (CODES["STABLEHLO_COMPOSITE"], CODES["STABLEHLO_CASE"])
+_COPY, _ENGINE = "nnpkg.Copy", KernelSource()
+
+
+class _Copy(BaseKernel):
+    def call(self, node: Node) -> KernelCall:
+        return KernelCall(extension.COPY_KERNEL, options=b"")
+
+
+def unsafe_outputs(model: Model, always: bool = False) -> Iterator[tuple[int, int, int]]:
+    """The calling node's row, the subgraph and the position of each output that the engine loses.
+
+    A loop's body reads its inputs from where its outputs go, so an input that it hands on at a
+    later position has been overwritten by then. At an earlier one it is lost only if sizes
+    change, which `always` leaves out. Other calls fill an output only once, however often it
+    is listed. (The native core corrects that for IF.)
+    """
+    for row, callees in subgraph_calls(model).items():
+        code = model.node_builtins[row]
+        for callee in callees[1:] if code in _LOOPS else callees if code in _CALLS else ():
+            inputs, outputs = model.graph_inputs.row(callee), model.graph_outputs.row(callee)
+            for position, index in enumerate(outputs):
+                if code in _LOOPS:
+                    lost = index in inputs[: position if always else None]
+                    lost = lost and outputs[inputs.index(index) :][:1] != [index]
+                else:
+                    lost = index in outputs[:position] and index not in inputs
+                spec = model.tensor(callee, index) if lost else None
+                # The engine copies resources, variants and constants by itself.
+                if spec and not spec.dtype.names and spec.value is None:
+                    yield row, callee, position
+
+
+def _our_codes(plan: Plan) -> list[int]:
+    """The operator codes of which the engine has to run no node."""
+    model = plan.model
+    ours = np.zeros(len(model.node_codes), bool)
+    for step in plan.steps:
+        ours[model.node_bounds[step.node.subgraph] + np.array(step.members)] = step.delegated
+    if plan.subgraphs is not None:
+        ours |= ~np.isin(model.node_graphs, list(plan.subgraphs))
+    return sorted(set(range(len(model.codes))) - set(model.node_codes[~ours].tolist()))
+
+
+def repaired(plan: Plan, hide_ops: bool) -> tuple[Blob, list[Step]]:
+    """The model for the engine, and the steps for the nodes that were added to it.
+
+    With `hide_ops`, ops that only our kernels run get names that mean nothing to the engine.
+    It refuses a builtin whose version it lacks, and gives TensorFlow every `Flex` op.
+    """
+    model = plan.model
+    unsafe = sorted({place[1:] for place in unsafe_outputs(model)})
+    if not (unsafe or hide_ops):
+        return model.blob, []
+    from ...spec.model_edit import ModelEdit
+
+    edit, steps = ModelEdit(model), []
+    for subgraph, position in unsafe:
+        index, tensor = edit.copy_output(subgraph, position, _COPY)
+        source = model.outputs(subgraph)[position]
+        target = dataclasses.replace(source, index=tensor)
+        node = Node(_COPY, True, 1, subgraph, index, (source,), (target,), b"", dict)
+        steps.append(Step(node, (index,), _ENGINE, "", _Copy(Declaration(_COPY))))
+    callers = set(model.node_codes[list(subgraph_calls(model))].tolist())
+    for code in _our_codes(plan) if hide_ops else ():
+        if code not in callers and (model.codes[code] != CUSTOM or "Flex" in model.op_name(code)):
+            edit.rename_op(code, f"nnpkg.{model.op_name(code)}")
+    return edit.finish(), steps

@@ -1,0 +1,68 @@
+"""Finding kernels by name, in time that does not grow with their number."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from ...spec.builtin_ops import builtin_codes
+from ...spec.errors import KernelError
+from ...spec.target import identifier
+from .kernel import BaseKernel
+
+
+def _check_pattern(kernel: BaseKernel) -> None:
+    for name in kernel.declaration.pattern:
+        if name not in builtin_codes():
+            import difflib
+
+            close = difflib.get_close_matches(name.upper(), builtin_codes(), 1)
+            hint = f"Did you mean {close[0]}?" if close else "Use a name such as CONV_2D."
+            raise KernelError(f"{name} is not a builtin op. {hint}")
+
+
+class KernelIndex:
+    """Kernels in order of preference."""
+
+    def __init__(self, kernels: Iterable[BaseKernel] = ()) -> None:
+        self._kernels: list[BaseKernel] = []
+        self._positions: dict[str, list[int]] = {}  # By name, by id and by entry symbol.
+        self.replacing: list[BaseKernel] = []  # Those for builtin ops.
+        for kernel in kernels:
+            self._append(kernel)
+
+    def __iter__(self) -> Iterator[BaseKernel]:
+        return iter(self._kernels)
+
+    def _append(self, kernel: BaseKernel) -> None:
+        declaration = kernel.declaration
+        for key in {declaration.name, declaration.id, declaration.entry} - {""}:
+            self._positions.setdefault(key, []).append(len(self._kernels))
+        self._kernels.append(kernel)
+        if declaration.pattern:
+            self.replacing.append(kernel)
+
+    def _under(self, *keys: str) -> list[BaseKernel]:
+        found = {at for key in keys for at in self._positions.get(key, ())}
+        return [self._kernels[at] for at in sorted(found)]
+
+    def with_id(self, id: str) -> list[BaseKernel]:
+        return [kernel for kernel in self._under(id) if kernel.id == id]
+
+    def for_op(self, op: str) -> list[BaseKernel]:
+        """Those that a custom node of this name can mean."""
+        return [k for k in self._under(op, identifier(op) + "Eval") if k.declaration.names(op)]
+
+    def add(self, kernels: Sequence[BaseKernel]) -> None:
+        """Adds all of them, or none if one is for an op and version that already has a kernel."""
+        added: dict[str, list[BaseKernel]] = {}
+        for kernel in kernels:
+            _check_pattern(kernel)
+            for other in (*self.with_id(kernel.id), *added.setdefault(kernel.id, [])):
+                if kernel.declaration.overlaps(other.declaration):
+                    raise KernelError(
+                        f"{kernel.id} already has a kernel (version: {other.declaration.versions})"
+                        ". Register it once, or give the two different versions or domains."
+                    )
+            added[kernel.id].append(kernel)
+        for kernel in kernels:
+            self._append(kernel)

@@ -1,0 +1,1 @@
+"""From files to kernels: the Registry, trust, linking and the cache."""

@@ -1,0 +1,107 @@
+"""Links and loads a native kernel file. Callers have settled the question of trust."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import weakref
+from typing import NamedTuple
+
+from ...spec.declaration import LEVEL, Declaration
+from ...spec.errors import Error, PackageError, errors_in, refusal
+from ...spec.kernel_file import TABLE_SYMBOL, KernelFile
+from ...spec.source import reading
+from ...spec.target import Target
+from ..engine.extension import Library
+from ..platform.libraries import library_in_memory
+from .cache import cached
+from .toolchain import Toolchain
+
+
+class _Native(NamedTuple):
+    library: Library
+    ops: dict[Declaration, int]
+
+
+# By content, so that opening one package again and again loads nothing more.
+_libraries: dict[str, Library] = {}
+_tables: dict[Library, dict[Declaration, int]] = {}
+_natives: weakref.WeakKeyDictionary[KernelFile, _Native] = weakref.WeakKeyDictionary()
+
+
+def _check(file: KernelFile, but: str = "") -> None:
+    from .library_checks import check_library
+
+    if errors := [e for e in errors_in(check_library(file, Target.host())) if e.code != but]:
+        raise PackageError(*errors)
+
+
+def _shared_object(file: KernelFile) -> bytes:
+    content = file.content()
+    if content[:4] == b"\x7fELF":
+        # A truncated library kills the process in dlopen. A digest shows that pack checked it.
+        if not file.record:
+            _check(file)
+        return content
+
+    def link() -> bytes:
+        _check(file)
+        return toolchain.link(content, file.binary, file.place)
+
+    toolchain = Toolchain.find(Target.host())
+    with reading(file.place):
+        return cached(file.sha256 + toolchain.identity(), link)
+
+
+def _open(file: KernelFile) -> Library:
+    try:
+        if file.local_path and file.binary.shared:
+            from .local_library import load_local
+
+            _check(file, but="library-undefined")  # The app's own process may define those.
+            return load_local(file, file.local_path)
+        if file.sha256 not in _libraries:
+            with library_in_memory(_shared_object(file), file.name) as path:
+                _libraries.setdefault(file.sha256, Library(path))
+        return _libraries[file.sha256]
+    except OSError as error:
+        if os.strerror(errno.EMFILE) in str(error):  # The system's loader gives only text.
+            raise Error(
+                f"{file.place} was not loaded, because this process has too many open files. "
+                "Close some, or raise the limit with `ulimit -n`."
+            ) from None
+        _check(file)
+        why = re.sub(r"^.*(/fd/\d+|/\.nnpkg-\w+\.so): ", "", str(error))
+        remedy = "Run `nnpkg validate` to see what it needs."
+        raise refusal("library-load", file.place, f"it cannot be loaded: {why}", remedy) from None
+
+
+def _table(library: Library, place: str) -> dict[Declaration, int]:
+    try:
+        ops = {Declaration.loads(text): op for text, op in library.table(TABLE_SYMBOL)}
+        if any(declaration.level > LEVEL for declaration in ops):
+            raise ValueError("it needs a higher level of nnpkg_kernel.h")
+    except ValueError as error:
+        remedy = "Upgrade nnpkg, or build it against this one's header."
+        raise refusal("library-level", place, str(error), remedy) from None
+    return ops
+
+
+def load_library(file: KernelFile) -> _Native:
+    if file not in _natives:
+        library = _open(file)
+        if library not in _tables:
+            _tables[library] = _table(library, file.place)
+        _natives[file] = _Native(library, _tables[library])
+    return _natives[file]
+
+
+def find_kernel(file: KernelFile, declaration: Declaration) -> tuple[int, int, int]:
+    """The addresses of its nnpkg_op, its nnfw-style function and the library's guard, or 0."""
+    library, ops = load_library(file)
+    op = ops.get(declaration, 0)
+    function = library.symbol(declaration.entry) if declaration.entry else 0
+    if not (op or function):
+        raise file.missing_entry(declaration.entry or declaration.id)
+    return op, function, library.symbol("nnpkg_guard")

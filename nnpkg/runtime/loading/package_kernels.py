@@ -1,0 +1,82 @@
+"""Puts the sources of kernels in their order, and plans a package with them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from ...spec.errors import Finding, KernelError, PackageError, UnresolvedOpError, errors_in
+from ...spec.kernel_file import KernelFile
+from ...spec.package import Package, collecting
+from ...spec.target import Target
+from ..kernels.index import KernelIndex
+from ..kernels.kernel import BaseKernel
+from ..planning.kernel_set import KernelSet
+from ..planning.plan import APP, PACKAGE, KernelSource, Plan
+from ..planning.planner import make_plan
+from .file_kernels import kernels_of
+from .op_library import OpLibrary
+from .python_module import python_kernels
+from .trust import Trust, require_trust
+
+
+class PackageKernels:
+    """Reads what the package offers for a target, without running any of it."""
+
+    def __init__(
+        self,
+        package: Package,
+        target: Target,
+        build_type: str = "release",
+        app: Iterable[BaseKernel] = (),
+        providers: Sequence[KernelSource] = (),
+    ) -> None:
+        self._package, self._target = package, target
+        self._ahead = [KernelSet(APP, KernelIndex(k.loaded() for k in app)), *providers]
+        self._unreadable: list[Finding] = []
+        self._offers: dict[KernelFile, list[BaseKernel]] = {}
+        for file in package.code_for(target, build_type):
+            with collecting(self._unreadable):
+                self._offers[file] = kernels_of(file, file.declarations)
+
+    def plan(self, position: int, subgraphs: Collection[int] | None = None) -> Plan:
+        packaged = KernelIndex(kernel for kernels in self._offers.values() for kernel in kernels)
+        sources = [*self._ahead, KernelSet(PACKAGE, packaged), OpLibrary()]
+        return make_plan(self._package.models[position], sources, subgraphs)
+
+    def _files_used(self, plans: Sequence[Plan]) -> list[KernelFile]:
+        used = {id(step.kernel) for plan in plans for step in plan.steps}
+        return [file for file, own in self._offers.items() if not used.isdisjoint(map(id, own))]
+
+    def _check(self, plans: Sequence[Plan]) -> None:
+        if any(plan.missing for plan in plans):
+            from ..planning.unresolved import unresolved
+
+            if errors := errors_in(self._unreadable):
+                raise PackageError(*errors)  # The kernel is likely in there.
+            raise UnresolvedOpError(*unresolved(self._package, plans, self._target))
+        if problems := [problem for plan in plans for problem in plan.problems]:
+            raise KernelError(*problems[:20])
+
+    def runnable_plans(self, wanted: Mapping[int, Collection[int]], trust: Trust) -> list[Plan]:
+        """Plans with nothing missing, whose Python files have been imported.
+
+        `wanted` has the subgraphs to plan, by the model's position.
+        """
+        imported: set[KernelFile] = set()
+        while True:
+            plans = [self.plan(position, subgraphs) for position, subgraphs in wanted.items()]
+            self._check(plans)
+            used = self._files_used(plans)
+            require_trust(self._package, used, trust)
+            pending = [file for file in used if file.is_python and file not in imported]
+            if not pending:
+                return plans
+            # Only now do their conditions exist, and those may change the plan.
+            for file in pending:
+                declared = {offer.id for offer in file.declarations}
+                self._offers[file] = [
+                    kernel.loaded()
+                    for kernel in python_kernels(file)
+                    if declared & {kernel.id, kernel.declaration.name}
+                ]
+                imported.add(file)

@@ -1,0 +1,220 @@
+"""Compiling and linking kernels with a GCC-like driver, for Linux targets."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ...spec.errors import PackageError, refusal
+from ...spec.source import raise_if_shortage
+from ...spec.target import Target
+from ..paths import GUARD_SOURCE, get_include
+
+if TYPE_CHECKING:
+    from ...spec.elf import Binary
+
+SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
+# An old glibc, so that the result loads on old boards too. RISC-V has none before 2.27.
+# zig's v7a brings NEON and 32 double registers, which Debian's armhf does not promise.
+_ZIG_TARGETS = {
+    "x86_64": ("-target", "x86_64-linux-gnu.2.17"),
+    "aarch64": ("-target", "aarch64-linux-gnu.2.17"),
+    "armv7l": ("-target", "arm-linux-gnueabihf.2.17", "-mcpu=generic+v7a+vfp3d16-neon-d32"),
+    "riscv64": ("-target", "riscv64-linux-gnu.2.27"),
+}
+_BUILD_FLAGS = {"release": ("-O2", "-DNDEBUG", "-g0"), "debug": ("-O0", "-g")}
+# C++ that a C compiler would only warn about, and give another meaning: `auto`, and abs(float).
+_STRICT_C = (
+    "-Werror=implicit-int",
+    "-Werror=implicit-function-declaration",
+    "-Werror=absolute-value",
+)
+# -Bsymbolic keeps a library's calls inside it, and lets gcc's default (PIE) objects link.
+# C++ symbols stay local, or glibc would share their statics between libraries.
+LINK_FLAGS = ("-shared", "-fPIC", "-Wl,-Bsymbolic", "-Wl,-z,defs", "-Wl,--version-script=exports")
+
+
+def is_source(path: str) -> bool:
+    return path.lower().endswith(SOURCE_SUFFIXES)
+
+
+def _which(program: str) -> str | None:
+    """shutil.which, without the import time of shutil."""
+    folders = [""] if "/" in program else os.get_exec_path()
+    paths = (os.path.abspath(os.path.join(folder, program)) for folder in folders)
+    return next((p for p in paths if os.path.isfile(p) and os.access(p, os.X_OK)), None)
+
+
+def _command(text: str) -> tuple[str, ...]:
+    import shlex
+
+    try:
+        program, *arguments = shlex.split(text)
+    except ValueError:
+        program, arguments = text, []
+    if not (path := _which(program)):
+        raise refusal("no-compiler", text, "there is no such compiler", "Check --cc and $CC.")
+    return (path, *arguments)
+
+
+class Toolchain(NamedTuple):
+    target: Target
+    cc: tuple[str, ...]
+    is_zig: bool = False
+
+    @classmethod
+    def zig(cls, target: Target) -> Toolchain | None:
+        from importlib.util import find_spec
+
+        found = find_spec("ziglang")
+        if not (found and found.origin and target.os == "linux" and target.arch in _ZIG_TARGETS):
+            return None
+        program = os.path.join(os.path.dirname(found.origin), "zig")
+        return cls(target, (program, "cc", *_ZIG_TARGETS[target.arch]), True)
+
+    @classmethod
+    def find(cls, target: Target, given: str | None = None) -> Toolchain:
+        is_host = target == Target.host()
+        if given := given or (os.environ.get("CC") if is_host else None):
+            command = _command(given)
+            return cls(target, command, os.path.basename(command[0]) == "zig")
+        for name in ("cc", "gcc", "clang") if is_host else ():
+            if path := _which(name):
+                return cls(target, (path,))
+        if zig := cls.zig(target):
+            return zig
+        covered = target.os == "linux" and target.arch in _ZIG_TARGETS
+        raise refusal(
+            "no-compiler",
+            str(target),
+            "there is no C compiler for this target",
+            ("Install gcc" if is_host else "Give a cross compiler with --cc")
+            + f", or run `{os.path.basename(sys.executable)} -m pip install ziglang`" * covered
+            + ".",
+        )
+
+    def identity(self) -> str:
+        """Changes when the compiler or linker does, and costs no process to find out."""
+        paths = [
+            os.path.realpath(path) for path in (self.cc[0], _which("ld"), GUARD_SOURCE) if path
+        ]
+        stamps = [(path, os.stat(path).st_size, os.stat(path).st_mtime_ns) for path in paths]
+        return repr((self.cc, stamps, LINK_FLAGS, os.confstr("CS_GNU_LIBC_VERSION")))
+
+    def _driver(self, cxx: bool) -> tuple[str, ...]:
+        """GCC and Clang take C++ under any name. zig finds its C++ library only as `c++`."""
+        return (self.cc[0], "c++", *self.cc[2:]) if cxx and self.is_zig else self.cc
+
+    def _run(self, command: Sequence[str], folder: str | None, code: str, place: str) -> str:
+        import subprocess
+
+        try:
+            done = subprocess.run(
+                command,
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                check=False,
+            )
+        except OSError as error:
+            raise_if_shortage(error, f"running {command[0]}")
+            raise refusal("no-compiler", command[0], error.strerror or "", "Install it.") from None
+        if done.returncode:
+            verb = "compiled" if code == "compile-failed" else "linked"
+            remedy = "Build it with -fPIC." if "-fPIC" in done.stderr else "The tool says:"
+            finding = refusal(code, place, f"it cannot be {verb} for {self.target}", remedy)
+            output = done.stderr[:4000].strip() or f"(it ended with status {done.returncode})"
+            raise PackageError(*finding.findings, output.expandtabs())
+        if done.stderr and code == "compile-failed":
+            sys.stderr.write(done.stderr)  # Warnings about the user's own source.
+        return done.stdout
+
+    def _compile(self, source: str, output: str, build_type: str, flags: Sequence[str]) -> None:
+        # __FILE__ and debug data would tie the bytes to this machine's folders.
+        folders = (os.getcwd(), get_include(), os.path.dirname(os.path.abspath(source)))
+
+        def compile_as(language: str, *more: str) -> None:
+            command = [
+                *self._driver(language == "c++"),
+                "-c",
+                "-fPIC",
+                "-Wall",
+                *_BUILD_FLAGS[build_type],
+                *(f"-ffile-prefix-map={path}=." for path in folders),
+                *(["-fno-sanitize=undefined"] * self.is_zig),  # It needs zig's own runtime.
+                f"-I{get_include()}",
+                *flags,
+                *more,
+                "-x",
+                language,
+                os.path.abspath(source),
+                "-o",
+                output,
+            ]
+            self._run(command, None, "compile-failed", source)
+
+        if not source.endswith(".C"):
+            return compile_as("c" if source.endswith(".c") else "c++")
+        # GCC takes .C for C++, and Windows for C. C comes first: C++ would mangle a C file's names.
+        try:
+            compile_as("c", *_STRICT_C)
+        except PackageError as as_c:
+            try:
+                compile_as("c++")
+            except PackageError as as_cxx:
+                raise PackageError(*as_cxx.findings, f"As C++: {as_cxx}", f"As C: {as_c}") from None
+
+    def archive(self, sources: Sequence[str], build_type: str, flags: Sequence[str] = ()) -> bytes:
+        """Compiles sources into a static library, with the same bytes every time."""
+        import tempfile
+
+        with tempfile.TemporaryDirectory(prefix="nnpkg-") as folder:
+            objects = []
+            for at, source in enumerate(sources):
+                stem = os.path.splitext(os.path.basename(source))[0]
+                objects.append(os.path.join(folder, f"{at}-{stem}.o"))
+                self._compile(source, objects[-1], build_type, flags)
+            if self.is_zig:
+                archiver = [self.cc[0], "ar"]
+            else:
+                asked = self._run(
+                    [*self.cc, "-print-prog-name=ar"], None, "link-failed", sources[0]
+                )
+                archiver = [asked.strip()]
+            self._run([*archiver, "rcsD", "out.a", *objects], folder, "link-failed", sources[0])
+            with open(os.path.join(folder, "out.a"), "rb") as result:
+                return result.read()
+
+    def link(self, archive: bytes, binary: Binary, place: str, flags: Sequence[str] = ()) -> bytes:
+        """Links a static library, which `binary` describes, into a shared one."""
+        import tempfile
+
+        if binary.needs_libcxx and not self.is_zig and (zig := self.zig(self.target)):
+            return zig.link(archive, binary, place, flags)
+        cxx = ["-O2", "-g0", GUARD_SOURCE, "-lc++" if binary.needs_libcxx else "-lstdc++"]
+        with tempfile.TemporaryDirectory(prefix="nnpkg-") as folder:
+            for name, content in (("kernel.a", archive), ("exports", b"{ local: _Z*; };")):
+                with open(os.path.join(folder, name), "wb") as file:
+                    file.write(content)
+            command = [
+                *self._driver(binary.is_cxx),
+                *LINK_FLAGS,
+                "-o",
+                "out.so",
+                "-Wl,--whole-archive",
+                "kernel.a",
+                "-Wl,--no-whole-archive",
+                *(cxx if binary.is_cxx else ()),
+                *flags,
+                "-lm",
+                "-lpthread",
+                "-ldl",
+                "-lrt",
+            ]
+            self._run(command, folder, "link-failed", place)
+            with open(os.path.join(folder, "out.so"), "rb") as result:
+                return result.read()

@@ -1,0 +1,63 @@
+"""What to tell a user about ops that nothing supplies."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from ...spec.compiled_ops import COMPILED_OPS
+from ...spec.errors import Finding, counted
+from ...spec.model import Model, Node
+from ...spec.package import Package
+from ...spec.target import Target
+from ...spec.tensor import dtype_name
+from .plan import Plan
+
+_LOWER_LISTS = (
+    "Convert the model again with fixed batch and sequence sizes, so that the converter lowers "
+    "TensorFlow's lists (in Keras, unroll=True also works)."
+)
+
+
+def beyond_kernels(model: Model, node: Node) -> tuple[str, str] | None:
+    """What a node is, and what to do, if no kernel can stand in for it."""
+    if accelerator := COMPILED_OPS.get(node.op):
+        return (
+            f"it holds code compiled for {accelerator.hardware}, which no kernel can run",
+            f"Use the model from before that compilation (the file that {accelerator.compiler} "
+            "was given), or the vendor's delegate (--provider delegate:path=LIBRARY).",
+        )
+    if node.op.startswith("FlexTensorList"):
+        what = "it passes TensorFlow's list objects through a loop, which no kernel can do"
+        return what, _LOWER_LISTS
+    for spec in filter(None, (*node.inputs, *node.outputs)):
+        sparse = model.sparse[model.tensor_bounds[node.subgraph] + spec.index]
+        if kind := "sparse" if sparse else spec.dtype.names and dtype_name(spec.dtype):
+            remedy = {
+                "sparse": "Convert the model again with dense weights.",
+                "variant": _LOWER_LISTS,
+            }.get(kind, "Convert the model again without this op, and do its work in the app.")
+            return f"it has a {kind} tensor, which no kernel can take", remedy
+    return None
+
+
+def unresolved(package: Package, plans: Iterable[Plan], target: Target) -> list[Finding]:
+    findings = []
+    for plan in plans:
+        groups = Counter(
+            (node.op, node.version, hint, beyond_kernels(plan.model, node))
+            for node, hint in plan.missing
+        )
+        for (op, version, hint, beyond), count in groups.items():
+            what = f"{op} (version {version}, {counted(count, 'node')})"
+            if beyond:
+                message = f"{what} cannot run: {beyond[0]}"
+                findings.append(Finding("op-unfixable", plan.model.place, message, beyond[1]))
+                continue
+            message = f"{what} has no kernel for {target}" + f"; {hint}" * bool(hint)
+            remedy = "Register one or give --op FILE; `nnpkg new MODEL -o DIR` writes a start."
+            if package.targets and target not in package.targets:
+                message += f"; the package has libraries for {', '.join(map(str, package.targets))}"
+                remedy = f"Pack it again with --target {target}."
+            findings.append(Finding("op-unresolved", plan.model.place, message, remedy))
+    return findings

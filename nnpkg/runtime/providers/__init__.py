@@ -1,0 +1,1 @@
+"""Execution providers: the interface, what devices share, and each device."""

@@ -1,0 +1,1 @@
+"""Session: opening a package, checking arguments, running, and closing."""

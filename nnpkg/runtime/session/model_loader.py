@@ -1,0 +1,142 @@
+"""Planning and loading a package's models, and doing so again when that is needed."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from ...spec.errors import Error, KernelError
+from ...spec.package import Package
+from ...spec.subgraph_calls import entry_points, reachable
+from ...spec.target import Target
+from ..engine.delegate import Observer
+from ..engine.loaded_model import LoadedModel
+from ..kernels.index import KernelIndex
+from ..kernels.kernel import BaseKernel
+from ..loading.package_kernels import PackageKernels
+from ..loading.registry import kernels_in
+from ..planning.plan import KernelSource, Plan
+from .options import Options
+
+if TYPE_CHECKING:
+    from ..providers.provider import Provider
+
+DEFAULT_THREADS = 1
+
+
+class ModelLoader:
+    """`models` and `plans` follow `positions`, the order in which the models run."""
+
+    def __init__(self, package: Package, options: Options) -> None:
+        self.package, self._options = package, options
+        self.positions = package.choose(options.model)
+        self.wiring = package.manifest.wiring if options.model is None else None
+        self.threads = int(options.threads or package.config.threads or DEFAULT_THREADS)
+        self.providers: list[Provider | str] = list(options.providers)
+        self.registered: list[BaseKernel] = []  # The app's, beside those in its Registry.
+        self.observers: dict[int, Observer] = {}  # By position in `models`.
+        self.models: list[LoadedModel] = []
+        self.plans: list[Plan] = []
+        # Why a signature cannot run, by its subgraph. None has the reason for all together.
+        self._refusals: dict[int | None, Error] = {}
+
+    def _app_kernels(self, *more: BaseKernel) -> KernelIndex:
+        kernels = KernelIndex(kernels_in(self._options.ops))
+        kernels.add([*self.registered, *more])
+        return kernels
+
+    def register(self, kernel: BaseKernel) -> None:
+        if self.plans:
+            raise KernelError(f"It is too late to register {kernel.id}: do it before prepare().")
+        self._app_kernels(kernel)
+        self.registered.append(kernel)
+
+    def _provider_sources(self) -> list[KernelSource]:
+        sources: list[KernelSource] = []
+        for at, wanted in enumerate(self.providers):
+            from ..providers.discovery import make_provider, source_for
+
+            self.providers[at] = provider = make_provider(wanted)
+            sources.append(source_for(provider))
+        return sources
+
+    def plan(self, entries: Collection[int] = (0,)) -> list[Plan]:
+        """For the subgraphs `entries` and all that they call. Raises if any cannot run."""
+        package, options = self.package, self._options
+        kernels = PackageKernels(
+            package,
+            Target.host(),
+            options.build_type,
+            self._app_kernels(),
+            self._provider_sources(),
+        )
+        subgraphs = {at: reachable(package.models[at], entries) for at in self.positions}
+        return kernels.runnable_plans(subgraphs, options.trust)
+
+    def load(self, subgraph: int | None) -> Sequence[LoadedModel]:
+        """Raises if the signature on that subgraph cannot run. None asks for all of them."""
+        if not self.plans:
+            self._load_what_can_run(subgraph)
+        elif not self.models or any(model.needs_reloading for model in self.models):
+            self._start(self.plans)
+        if subgraph in self._refusals:
+            raise self._refusals[subgraph].with_traceback(None)
+        return self.models
+
+    def _start(self, plans: list[Plan]) -> None:
+        self.unload()
+        any_shape = bool(self._options.any_shape)
+        try:
+            for at, plan in enumerate(plans):
+                observer = self.observers.get(at)
+                self.models.append(LoadedModel(plan, self.threads, observer, any_shape=any_shape))
+        except BaseException:
+            self.unload()
+            raise
+
+    def _load_what_can_run(self, wanted: int | None) -> None:
+        """A signature that lacks a kernel, or trust for one, does not stop the others."""
+        entries = [0] if self.wiring else entry_points(self.package.models[self.positions[0]])
+        refusals: dict[int | None, Error] = {}
+
+        def loads(subgraph: int | None) -> bool:
+            try:
+                self._start(self.plan(entries if subgraph is None else [subgraph]))
+            except Error as error:
+                if subgraph == wanted or len(entries) == 1 or hasattr(error, "provider"):
+                    raise
+                refusals[subgraph] = error
+            return subgraph not in refusals
+
+        if not loads(None):
+            self._start(self.plan(list(filter(loads, entries))))
+        self._warn_of_idle_providers()
+        self.plans, self._refusals = [model.plan for model in self.models], refusals
+
+    def _warn_of_idle_providers(self) -> None:
+        used = {id(source.provider) for model in self.models for source in model.plan.sources}
+        for provider in self.providers:
+            if id(provider) not in used and not isinstance(provider, str):
+                message = f"The provider '{provider.name}' takes no node of {self.package.path}."
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+    def fall_back(self, error: KernelError) -> bool:
+        """Drops the provider that is to blame for an error, if there is one and that is allowed."""
+        failed = getattr(error, "provider", None)
+        if not self._options.fallback or failed is None:
+            return False
+        if failed in self.providers:  # Another thread may have dropped it.
+            warnings.warn(f"{error} Going on without that provider.", RuntimeWarning, stacklevel=2)
+            self.providers.remove(failed)
+            self.forget()
+        return True
+
+    def unload(self) -> None:
+        while self.models:
+            self.models.pop().close()
+
+    def forget(self) -> None:
+        """Unloads, and has the next load plan anew."""
+        self.unload()
+        self.plans = []

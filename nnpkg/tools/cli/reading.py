@@ -1,0 +1,99 @@
+"""validate, inspect and ops. None of them runs a package's code."""
+
+from __future__ import annotations
+
+import click
+
+from ...spec.target import Target
+from .shared import (
+    json_option,
+    print_json,
+    provider_option,
+    shape_option,
+    target_name,
+    tell_warnings,
+)
+
+
+@click.command()
+@click.argument("packages", nargs=-1, required=True, metavar="PKG...")
+@click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    type=target_name,
+    metavar="ARCH-OS",
+    help="The board. Repeatable. Default: this machine.",
+)
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@shape_option
+@json_option
+def validate(
+    packages: tuple[str, ...],
+    targets: tuple[str, ...],
+    strict: bool,
+    shapes: dict[str, tuple[int, ...]],
+    as_json: bool,
+) -> None:
+    """Tell whether packages will run on a target."""
+    from ..validate import report_json, validate
+
+    reports = [
+        validate(p, target=t, strict=strict, shapes=shapes)
+        for p in packages
+        for t in targets or [None]
+    ]
+    if as_json:
+        print_json({"format": 1, "ok": all(reports), "reports": list(map(report_json, reports))})
+    else:
+        click.echo("\n\n".join(map(str, reports)))
+    raise SystemExit(0 if all(reports) else 1)
+
+
+@click.command()
+@click.argument("path", metavar="PKG")
+@click.option(
+    "--target",
+    type=target_name,
+    metavar="ARCH-OS",
+    help="The board to plan for. Default: this machine.",
+)
+@provider_option
+@click.option("--graph", metavar="OUT.svg|OUT.dot", help="Also draw the graph.")
+@json_option
+def inspect(
+    path: str, target: str | None, providers: tuple[str, ...], graph: str | None, as_json: bool
+) -> None:
+    """Show what a package holds, and who runs each custom node."""
+    from ...spec.package import open_package
+    from .. import inspection, output, picture
+
+    if graph and not graph.lower().endswith((".svg", ".dot", ".gv")):
+        raise click.BadParameter("give a file that ends in .svg or .dot", param_hint="--graph")
+    package, board = open_package(path), Target.parse(target) if target else Target.host()
+    tell_warnings(package)
+    plans = inspection.plan_package(package, board, providers)
+    found = inspection.describe_package(package, board, plans, bool(providers))
+    if graph:
+        draw = picture.to_svg if graph.lower().endswith(".svg") else picture.to_dot
+        output.write_file(graph, draw(plans).encode())
+    print_json(found) if as_json else click.echo(inspection.render(found))
+
+
+@click.command()
+@json_option
+def ops(as_json: bool) -> None:
+    """List the ops that come with nnpkg."""
+    from ...runtime.loading.op_library import native_library, python_library
+    from ..text_table import table
+
+    rows = [
+        {"op": each.id, "versions": each.versions, "kind": kind, "schema": each.schema_text}
+        for kind, kernels in (("native", native_library()), ("python", python_library()))
+        for each in (kernel.declaration for kernel in kernels)
+    ]
+    lines = table([list(rows[0]), *(list(row.values()) for row in rows)])
+    print_json({"format": 1, "ops": rows}) if as_json else click.echo("\n".join(lines))
+
+
+COMMANDS = (validate, inspect, ops)

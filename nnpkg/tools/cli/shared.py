@@ -1,0 +1,86 @@
+"""Options and output that several commands have."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from ...runtime.loading.registry import Registry
+from ...spec.errors import Error, printable
+from ...spec.package import Package
+from ...spec.target import Target
+from ...spec.tensor import Shape
+from ..op_argument import OpArgument
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def tell(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+def tell_warnings(package: Package) -> None:
+    for finding in package.findings:
+        if finding.severity == "warning":
+            tell(f"warning: {finding}")
+
+
+def print_json(value: Any) -> None:
+    import json
+
+    click.echo(json.dumps(value, indent=2))
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[_F], _F]:
+    def apply(command: _F) -> _F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def target_name(text: str) -> str:
+    try:
+        return str(Target.parse(text))
+    except Error as error:
+        raise click.BadParameter(str(error).removeprefix("--target: ")) from None
+
+
+def _shapes(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[str, Shape]:
+    """By the input's name or position. Without either, a shape is for the input at its own."""
+    shapes = {}
+    for at, text in enumerate(texts):
+        name, _equals, sizes = text.rpartition("=")
+        sizes = sizes.strip("[]() ")
+        if not re.fullmatch(r"([0-9]{1,9}\s*([,xX ]\s*|$))*", sizes):
+            raise click.BadParameter(f"write '{text}' as NAME=1,8,8,3, with no size left free")
+        if (name := name or str(at)) in shapes:
+            raise click.BadParameter(f"'{name}' is given twice")
+        shapes[name] = tuple(map(int, re.findall("[0-9]+", sizes)))
+    return shapes
+
+
+def load_ops(arguments: Sequence[str], build_type: str = "release") -> Registry:
+    ops = Registry()
+    for op in map(OpArgument.parse, arguments):
+        ops.load(op.path, op.name, symbol=op.entry, build_type=build_type)
+    return ops
+
+
+shape_option = click.option(
+    "--shape", "shapes", multiple=True, callback=_shapes, metavar="NAME=1,8,8,3",
+    help="An input's shape, where the model leaves sizes free. Repeatable.",
+)  # fmt: skip
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+provider_option = click.option(
+    "--provider", "providers", multiple=True, metavar="NAME[:KEY=VALUE,...]",
+    help="Offer nodes to this execution provider. Repeat it, in order of priority.",
+)  # fmt: skip
+build_type_option = click.option(
+    "--build-type", type=click.Choice(["release", "debug"]), default="release", show_default=True,
+    help="The libraries' build type.",
+)  # fmt: skip

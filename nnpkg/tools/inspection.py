@@ -1,0 +1,233 @@
+"""What is in a package, and who would run each node."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..runtime.loading.package_kernels import PackageKernels
+from ..runtime.planning.plan import ENGINE, Plan
+from ..runtime.planning.unresolved import beyond_kernels
+from ..runtime.providers.discovery import make_provider, source_for
+from ..spec.errors import PackageError, counted, printable
+from ..spec.interface import Interface, interface_of, package_interface
+from ..spec.kernel_file import KernelFile
+from ..spec.model import Model, Node
+from ..spec.package import Package
+from ..spec.target import Target
+from ..spec.tensor import TensorSpec, dtype_name
+from .text_table import table
+
+
+def plan_package(package: Package, target: Target, providers: Sequence[str]) -> list[Plan]:
+    kernels = PackageKernels(
+        package, target, providers=[source_for(make_provider(p)) for p in providers]
+    )
+    return [kernels.plan(position) for position in range(len(package.models))]
+
+
+def _plain(value: Any) -> Any:
+    """A decoded option as strict JSON."""
+    if isinstance(value, bytes):
+        return {"bytes": len(value), "hex": value[:64].hex()}
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _tensor(spec: TensorSpec | None) -> dict[str, Any] | None:
+    if spec is None:
+        return None
+    return {
+        "name": spec.name,
+        "dtype": dtype_name(spec.dtype),
+        "shape": spec.shape,
+        "shape_signature": spec.shape_signature,
+        "quantization": spec.quantization and _plain(vars(spec.quantization)),
+    }
+
+
+def _interface(interface: Interface) -> dict[str, Any]:
+    return {side: list(map(_tensor, specs)) for side, specs in interface._asdict().items()}
+
+
+def _custom_node(model: Model, node: Node, supplier: str | None, reason: str) -> dict[str, Any]:
+    decoded = model.decoded_options(node.raw_options)
+    return {
+        "subgraph": node.subgraph,
+        "index": node.index,
+        "op": node.op,
+        "version": node.version,
+        **_interface(Interface(node.inputs, node.outputs)),  # type: ignore[arg-type]
+        "options": _plain(node.raw_options or None if decoded is None else decoded),
+        "supplier": supplier,
+        "reason": reason,
+    }
+
+
+def owners(plan: Plan) -> dict[tuple[int, int], tuple[str | None, str]]:
+    """Supplier and reason by subgraph and node, for all but the engine's builtin nodes."""
+    found: dict[tuple[int, int], tuple[str | None, str]] = {
+        (step.node.subgraph, member): (step.source.name, step.reason)
+        for step in plan.steps
+        for member in step.members
+    }
+    for node, hint in plan.missing:
+        why = (beyond_kernels(plan.model, node) or (hint or "nothing supplies it",))[0]
+        found[node.subgraph, node.index] = None, why
+    return found
+
+
+def _model(name: str, plan: Plan, per_node: bool) -> dict[str, Any]:
+    model, who = plan.model, owners(plan)
+    counts = Counter[str]()
+    for code, count in Counter(model.node_codes.tolist()).items():
+        counts[model.op_name(code)] += count
+    result = {
+        "name": name,
+        **_interface(Interface(model.inputs(), model.outputs())),
+        "signatures": {k: _interface(interface_of(model, s)) for k, s in model.signatures.items()},
+        "subgraphs": model.num_subgraphs,
+        "op_counts": dict(counts.most_common()),
+        "custom_nodes": [
+            _custom_node(model, n, *who[n.subgraph, n.index]) for n in model.custom_nodes
+        ],
+        "groups": [
+            {
+                "subgraph": s.node.subgraph,
+                "nodes": s.members,
+                "op": s.node.op,
+                "supplier": s.source.name,
+                "reason": s.reason,
+            }
+            for s in plan.steps
+            if s.delegated and (s.source.provider or not s.node.custom)
+        ],
+        "transfers": [
+            {**transfer._asdict(), "tensor": transfer.tensor.name, "type": str(transfer.tensor)}
+            for source in plan.sources
+            for transfer in source.transfers(plan)
+        ],
+    }
+    if per_node:
+        result["nodes"] = [
+            {
+                "subgraph": graph,
+                "index": at,
+                "op": model.op_name(model.node_codes[row]),
+                "supplier": who.get((graph, at), (ENGINE,))[0],
+            }
+            for graph in range(model.num_subgraphs)
+            for at, row in enumerate(model.node_rows(graph))
+        ]
+    return result
+
+
+def _library(file: KernelFile) -> dict[str, Any]:
+    try:
+        ops, problem = [offer.id for offer in file.declarations], None
+    except PackageError as error:
+        ops, problem = [], error.findings[0].message
+    target = "any" if file.is_python else file.library and str(file.library.target)
+    return {
+        "file": file.name,
+        "target": target,
+        "ops": ops,
+        "sha256": file.sha256,
+        "problem": problem,
+    }
+
+
+def describe_package(
+    package: Package, target: Target, plans: Sequence[Plan], per_node: bool
+) -> dict[str, Any]:
+    manifest = package.manifest
+    return {
+        "format": 1,
+        "path": package.path,
+        "target": str(target),
+        "version": ".".join(map(str, manifest.version)) if package.source else None,
+        **_interface(package_interface(package, None)),
+        "edges": [list(map(str, edge)) for edge in manifest.wiring.edges]
+        if manifest.wiring
+        else [],
+        "config": package.config.values,
+        "models": [_model(name, plan, per_node) for name, plan in zip(manifest.models, plans)],
+        "libraries": list(map(_library, package.code)),
+        "trust_digest": package.trust_digest if package.code else None,
+    }
+
+
+def _type_text(tensor: dict[str, Any] | None) -> str:
+    if tensor is None:
+        return "omitted"
+    dims = ", ".join("?" if size < 0 else str(size) for size in tensor["shape_signature"])
+    return f"{tensor['dtype']}[{dims}]"
+
+
+def _interface_lines(owner: dict[str, Any], indent: str) -> list[str]:
+    def quantization(found: dict[str, Any] | None) -> str:
+        if not found:
+            return ""
+        if len(found["scales"]) > 1:
+            return f"{len(found['scales'])} scales along axis {found['axis']}"
+        return f"scale {float(found['scales'][0]):.6g}, zero point {found['zero_points'][0]}"
+
+    rows = [
+        [f"{side} {at}", tensor["name"], _type_text(tensor), quantization(tensor["quantization"])]
+        for side in ("input", "output")
+        for at, tensor in enumerate(owner[side + "s"])
+    ]
+    return table(rows, indent)
+
+
+def _model_lines(model: dict[str, Any]) -> Iterator[str]:
+    def place(item: dict[str, Any], nodes: object) -> str:
+        return f"{nodes}" + f" of subgraph {item['subgraph']}" * bool(item["subgraph"])
+
+    yield f"model {model['name']} ({counted(model['subgraphs'], 'subgraph')})"
+    yield from _interface_lines(model, "  ")
+    for key, signature in model["signatures"].items():
+        yield f"  signature {key}"
+        yield from _interface_lines(signature, "    ")
+    yield "  ops: " + ", ".join(f"{op} x{count}" for op, count in model["op_counts"].items())
+    for node in model["custom_nodes"]:
+        ins, outs = (", ".join(map(_type_text, node[side])) for side in ("inputs", "outputs"))
+        options = json.dumps(node["options"])
+        yield f"  custom node {place(node, node['index'])}: {node['op']}, version {node['version']}"
+        yield f"    ({ins}) -> ({outs})"
+        if node["options"] is not None:
+            yield f"    options: {options[:400]}" + "... (see --json)" * (len(options) > 400)
+        yield f"    run by: {node['supplier'] or 'NOBODY'} ({node['reason']})"
+    rows = [
+        [f"node {place(n, n['index'])}", n["op"], n["supplier"]] for n in model.get("nodes", ())
+    ]
+    yield from table(rows, "  ")
+    for group in model["groups"]:
+        nodes = place(group, ", ".join(map(str, group["nodes"])))
+        yield f"  call of {nodes}: {group['op']} by {group['supplier']} ({group['reason']})"
+    rows = [[t["direction"], t["provider"], t["type"], t["tensor"]] for t in model["transfers"]]
+    yield from table(rows, "  ")
+
+
+def render(found: dict[str, Any]) -> str:
+    kind = f"nnpackage {found['version']}" if found["version"] else "bare model"
+    lines = [f"{found['path']}: {kind}, planned for {found['target']}"]
+    if len(found["models"]) > 1:
+        lines += _interface_lines(found, "  ")
+        lines += [f"  edge {source} -> {sink}" for source, sink in found["edges"]]
+    lines += [f"config {key}={value}" for key, value in found["config"].items()]
+    for model in found["models"]:
+        lines += _model_lines(model)
+    if found["libraries"]:
+        rows = [
+            [each["file"], each["target"] or "no target", each["problem"] or ", ".join(each["ops"])]
+            for each in found["libraries"]
+        ]
+        lines += ["libraries", *table(rows, "  "), f"trust digest: {found['trust_digest']}"]
+    return "\n".join(map(printable, lines))

@@ -1,0 +1,174 @@
+"""Writing results so that they appear whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO
+
+from ..runtime.platform.files import exchange
+from ..spec import manifest
+from ..spec.errors import PackageError, refusal
+from ..spec.package import open_source
+from ..spec.source import PARTIAL, disk_name, raise_if_shortage
+
+
+def is_zip_name(path: str) -> bool:
+    return path.lower().endswith((".zip", ".nnpkg"))
+
+
+def _holds(folder: str, path: str) -> bool:
+    return os.path.join(os.path.realpath(path), "").startswith(os.path.join(folder, ""))
+
+
+def check_destination(path: str, inputs: Iterable[str], force: bool) -> None:
+    real = os.path.realpath(path)
+    for given in inputs:
+        if _holds(real, given) or _holds(real, os.path.dirname(given) or "."):
+            message = f"it holds the input {given}"
+            raise refusal("output-exists", path, message, "Choose another output.")
+        if os.path.isdir(given) and _holds(os.path.realpath(given), real):
+            message = f"it lies inside the input {given}"
+            raise refusal("output-exists", path, message, "Choose another output.")
+    if not os.path.lexists(path):
+        return
+    try:
+        source = open_source(path)
+    except PackageError:
+        source = None
+    if not (source and source.exists(manifest.PATH)) or _holds(real, "."):
+        message = "it exists, and is not a package that can be replaced"
+        raise refusal("output-exists", path, message, "Choose another output, or remove it.")
+    if not force:
+        raise refusal("output-exists", path, "it exists", "Give --force to replace it.")
+
+
+@contextlib.contextmanager
+def _locked(folder: str) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _sweep(parent: str) -> None:
+    """Removes what killed writers left. A live one holds its lock before it makes `new`."""
+    for name in os.listdir(parent):
+        folder = os.path.join(parent, name)
+        if name.startswith(PARTIAL):
+            with contextlib.suppress(OSError), _locked(folder):
+                if os.listdir(folder) == ["new"]:
+                    shutil.rmtree(folder)
+
+
+def _sync(path: str) -> None:
+    inside = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
+    for each in (path, *inside):
+        descriptor = os.open(each, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextlib.contextmanager
+def _writing(path: str) -> Iterator[str]:
+    """Yields the real path, and explains a failure."""
+    real = os.path.realpath(path)
+    try:
+        if os.path.exists(real) and not (os.path.isfile(real) or os.path.isdir(real)):
+            raise OSError("it is neither a file nor a folder")
+        yield real
+    except OSError as error:
+        raise_if_shortage(error, f"writing {path}")
+        message = f"it cannot be written: {error.strerror or error}"
+        raise refusal("output-failed", path, message, "Check the space and permissions.") from None
+
+
+def check_writable(path: str, keep: Iterable[str] = ()) -> None:
+    """Fails now if a file cannot be written later, or would replace one of `keep`."""
+    with _writing(path) as real:
+        if os.path.isdir(real) or path.endswith("/"):
+            raise refusal("output-failed", path, "it is a folder", "Give the name of a file.")
+        if real in map(os.path.realpath, keep):
+            raise refusal("output-exists", path, "this command reads it", "Choose another output.")
+        with contextlib.suppress(FileNotFoundError):
+            os.stat(real)  # Finds a name that is too long, or that leads through a file.
+        folder = os.path.dirname(real)
+        while not os.path.exists(folder):
+            folder = os.path.dirname(folder)
+        os.rmdir(tempfile.mkdtemp(prefix=PARTIAL, dir=folder))
+
+
+@contextlib.contextmanager
+def staged(path: str) -> Iterator[str]:
+    """Yields a path at which to make a file or folder, which then takes the place of `path`."""
+    with _writing(path) as real:
+        os.makedirs(parent := os.path.dirname(real), exist_ok=True)
+        _sweep(parent)
+        with contextlib.ExitStack() as stack:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=PARTIAL, dir=parent))
+            with contextlib.suppress(OSError):  # Not every file system has locks.
+                stack.enter_context(_locked(folder))
+            yield (new := os.path.join(folder, "new"))
+            _replace(new, real, os.path.join(folder, "old"))
+
+
+def _replace(new: str, real: str, aside: str) -> None:
+    if os.path.exists(real):
+        _sync(new)  # The old content goes only once the new is safe.
+    if not (os.path.isdir(new) and os.path.exists(real)):
+        os.replace(new, real)
+    elif not exchange(new, real):
+        os.rename(real, aside)
+        try:
+            os.rename(new, real)
+        except BaseException:
+            os.rename(aside, real)
+            raise
+
+
+def write_file(path: str, content: bytes) -> None:
+    with staged(path) as new, open(new, "wb") as file:
+        file.write(content)
+
+
+class PackageWriter(contextlib.ExitStack):
+    """Adds files to a directory or a stored zip. The bytes depend on the content alone."""
+
+    def __init__(self, path: str, as_zip: bool) -> None:
+        super().__init__()
+        self._path = path
+        self._zip = self.enter_context(zipfile.ZipFile(path, "w")) if as_zip else None
+
+    def _open(self, name: str, size: int) -> IO[bytes]:
+        if self._zip:
+            if re.search("[\ud800-\udfff]", name):
+                raise refusal("output-failed", name, "its name is not UTF-8", "Rename the file.")
+            info = zipfile.ZipInfo(name)
+            info.file_size, info.external_attr = size, 0o100644 << 16
+            return self._zip.open(info, "w")
+        path = os.path.join(self._path, disk_name(name))
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return open(path, "xb")
+
+    def add(self, name: str, chunks: Iterable[bytes], size: int) -> str:
+        """Returns the file's SHA-256."""
+        digest = hashlib.sha256()
+        # Hashing and writing both release the GIL, so they overlap.
+        with self._open(name, size) as file, ThreadPoolExecutor(1) as pool:
+            for chunk in chunks:
+                hashed = pool.submit(digest.update, chunk)
+                file.write(chunk)
+                hashed.result()
+        return digest.hexdigest()

@@ -1,0 +1,243 @@
+"""Whether a package will run on a target. None of its code is linked, imported or loaded."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..runtime.loading.library_checks import check_library
+from ..runtime.loading.package_kernels import PackageKernels
+from ..runtime.loading.toolchain import Toolchain
+from ..runtime.planning.plan import LIBRARY, PACKAGE, Plan
+from ..runtime.planning.unresolved import unresolved
+from ..spec.errors import Finding, PackageError, counted, errors_in, printable, refusal
+from ..spec.kernel_file import KernelFile
+from ..spec.package import Package, StrPath, collecting, digest_mismatch, read_package
+from ..spec.target import Target, identifier
+from .dry_run import Shapes, dry_run
+from .onert_notes import onert_notes
+from .progress import chunks_with_progress
+from .text_table import table
+
+_SEVERITIES = ("error", "warning", "note")
+_ENGINE_TARGETS = (Target("x86_64"), Target("aarch64"))
+
+
+class Coverage(NamedTuple):
+    """Who supplies one op on each target: a file, "library", "engine", or None."""
+
+    op: str
+    version: int
+    nodes: int
+    suppliers: dict[str, str | None]
+
+
+@dataclass(frozen=True)
+class Report:
+    """True if the package passes. Each finding has a code, severity, place, message and remedy."""
+
+    path: str
+    target: str
+    ok: bool
+    findings: tuple[Finding, ...]
+    coverage: tuple[Coverage, ...]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        lines = []
+        for found in self.findings:
+            lines.append(f"{found.severity}[{found.code}] {found.place}: {found.message}")
+            lines.append(f"    {found.remedy}")
+        if self.coverage:
+            rows = [
+                [
+                    row.op,
+                    row.version,
+                    row.nodes,
+                    *(who or "MISSING" for who in row.suppliers.values()),
+                ]
+                for row in self.coverage
+            ]
+            lines += table([["op", "version", "nodes", *self.coverage[0].suppliers], *rows])
+        counts = Counter(found.severity for found in self.findings)
+        tally = ", ".join(counted(counts[kind], kind) for kind in _SEVERITIES if counts[kind])
+        verdict = f"{self.path}: {'valid' if self.ok else 'NOT valid'} for {self.target}"
+        return "\n".join(map(printable, [*lines, verdict + f" ({tally})" * bool(tally)]))
+
+
+def report_json(report: Report) -> dict[str, Any]:
+    return {
+        **vars(report),
+        "findings": [finding._asdict() for finding in report.findings],
+        "coverage": [row._asdict() for row in report.coverage],
+    }
+
+
+def _check_offers(file: KernelFile) -> None:
+    """That the file has what the manifest, or else its name, promises."""
+    content = file.scan()
+    if file.is_python:
+        if not file.declarations:
+            raise file.missing_python_op(None)
+        return
+    for offer in file.declarations:
+        if offer.entry and offer.entry not in file.binary.functions:
+            raise file.missing_entry(offer.entry)
+        if not offer.entry and offer not in content:
+            message = f"the MANIFEST lists {offer.id} for it, and it has no such op"
+            raise refusal("entry-missing", file.place, message, "Pack it again.")
+    if not file.declarations and file.library:
+        raise file.missing_entry(identifier(file.library.stem) + "Eval")
+
+
+def _check_file(file: KernelFile, plans: list[Plan]) -> list[Finding]:
+    findings: list[Finding] = []
+    with collecting(findings):
+        if file.library:
+            findings += check_library(file, file.library.target)
+        _check_offers(file)
+        nodes = [node for plan in plans for node in plan.model.custom_nodes]
+        steps = [step for plan in plans for step in plan.steps if step.source.name == PACKAGE]
+        fused = {step.kernel.declaration for step in steps}
+        if not any(
+            offer in fused or any(offer.names(op) for op in {node.op for node in nodes})
+            for offer in file.declarations
+        ):
+            offers = ", ".join(offer.id for offer in file.declarations[:10])
+            used = ", ".join(sorted({node.op for node in nodes})[:10]) or "none"
+            message = f"no node uses it: it offers {offers}, and the custom ops are {used}"
+            remedy = "Check the op's name, or leave the file out."
+            findings.append(Finding("library-unused", file.place, message, remedy, "warning"))
+    return findings
+
+
+def check_kernels(
+    package: Package, target: Target, build_type: str = "release"
+) -> tuple[list[Finding], list[Plan]]:
+    """The findings about one target's libraries and ops."""
+    kernels = PackageKernels(package, target, build_type)
+    plans = [kernels.plan(position) for position in range(len(package.models))]
+    findings = unresolved(package, plans, target)
+    findings += [problem for plan in plans for problem in plan.problems[:20]]
+    for file in package.code_for(target):
+        findings += _check_file(file, plans)
+    return findings, plans
+
+
+def _board_notes(package: Package, plans: list[Plan], target: Target) -> Iterator[Finding]:
+    kernels = {
+        s.kernel: s for plan in plans for s in plan.steps if s.source.name in (PACKAGE, LIBRARY)
+    }
+    for file in dict.fromkeys(kernel.file for kernel in kernels):
+        if not (file and file.library and file.library.suffix == "a"):
+            continue
+        if target.os in ("android", "darwin"):  # There the app links it in.
+            continue
+        if target != Target.host():
+            message = "an archive is linked on the board, which needs a C compiler for that"
+            yield Finding("needs-linker", file.place, message, "Or pack with --shared.", "note")
+            continue
+        try:
+            Toolchain.find(target)
+        except PackageError as error:
+            yield from error.findings
+    ours = sorted(
+        {step.node.op for kernel, step in kernels.items() if not kernel.declaration.entry}
+    )
+    if ours and target.os in ("android", "darwin"):
+        message = f"{', '.join(ours[:10])} needs nnpkg's runtime, which runs only on Linux"
+        remedy = "Give onert an nnfw-style kernel."
+        yield Finding("needs-runtime", package.path, message, remedy, "warning")
+    elif ours and target not in (*_ENGINE_TARGETS, Target.host()):
+        yield Finding(
+            "needs-runtime",
+            package.path,
+            f"{', '.join(ours[:10])} needs nnpkg's runtime, and LiteRT has no wheel for {target}",
+            "Build LiteRT for the board, or give onert an nnfw-style kernel.",
+            "warning",
+        )
+
+
+def _digests(package: Package) -> Iterator[Finding]:
+    for name, record in package.manifest.files.items():
+        if package.source and not name.startswith("custom_op/") and package.source.exists(name):
+            place, digest = package.source.place(name), hashlib.sha256()
+            # A circle model's blob is no longer the file.
+            loaded = (m.blob for m in package.models if m.place == place and not m.converted)
+            for chunk in chunks_with_progress(
+                next(loaded, None) or package.source.read(name), name
+            ):
+                digest.update(chunk)
+            if digest.hexdigest() != record.sha256:
+                yield digest_mismatch(place)
+
+
+def _coverage(plans: dict[Target, list[Plan]]) -> tuple[Coverage, ...]:
+    rows: dict[tuple[str, int], Coverage] = {}
+    for target, own in plans.items():
+        found: dict[tuple[str, int], list[str | None]] = {}
+        for plan in own:
+            for step in plan.steps:
+                file = step.kernel.file if step.source.name == PACKAGE else None
+                who = os.path.basename(file.name) if file else step.source.name
+                found.setdefault((step.node.op, step.node.version), []).append(who)
+            for node, _ in plan.missing:
+                found.setdefault((node.op, node.version), []).append(None)
+        for key, names in found.items():
+            # A builtin that one target replaces is the engine's on the others.
+            blank: dict[str, str | None] = {str(each): "engine" for each in plans}
+            row = rows.setdefault(key, Coverage(*key, len(names), blank))
+            row.suppliers[str(target)] = None if None in names else names[0]
+    return tuple(rows[key] for key in sorted(rows))
+
+
+def _check(
+    package: Package, target: Target, shapes: Shapes, findings: list[Finding]
+) -> dict[Target, list[Plan]]:
+    findings += package.findings
+    with collecting(findings):
+        findings += _digests(package)
+    plans = {}
+    for each in dict.fromkeys([target, *package.targets]):
+        found, plans[each] = check_kernels(package, each)
+        if each != target:  # A fault there does not stop this board.
+            found = [f for f in found if not f.code.startswith("op-") and f not in findings]
+            found = [f._replace(severity="warning") if f.severity == "error" else f for f in found]
+        findings += found
+    for file in package.code:
+        if not (file.library or file.is_python):
+            message, remedy = (
+                "its name says no target",
+                "Name it lib<Op>.<arch>-<os>-<type>.<a|so>.",
+            )
+            findings.append(Finding("library-name", file.place, message, remedy, "warning"))
+    findings += [*_board_notes(package, plans[target], target), *onert_notes(package)]
+    if len(package.models) == len(package.manifest.models):
+        findings += dry_run(package, plans[target], shapes)
+    else:  # Without every model, no library can be called unused.
+        findings[:] = [finding for finding in findings if finding.code != "library-unused"]
+    return plans
+
+
+def validate(
+    path: StrPath, *, target: str | None = None, strict: bool = False, shapes: Shapes | None = None
+) -> Report:
+    """`nnpkg validate`: every finding for `target`, by default this machine.
+
+    A package passes if there are no errors; with `strict`, no warnings either.
+    `shapes` gives inputs' shapes by name, for a model with free dimensions.
+    """
+    board = Target.parse(target) if target else Target.host()
+    findings: list[Finding] = []
+    plans: dict[Target, list[Plan]] = {}
+    with collecting(findings):
+        plans = _check(read_package(path), board, shapes or {}, findings)
+    findings = sorted(dict.fromkeys(findings), key=lambda f: _SEVERITIES.index(f.severity))
+    failing = [f for f in findings if f.severity != "note"] if strict else errors_in(findings)
+    return Report(os.fspath(path), str(board), not failing, tuple(findings), _coverage(plans))
