@@ -51,9 +51,7 @@ SANITIZED_PYTEST = \
   $(BIN)/python -m pytest --capture=sys -m "not unsanitized" $(ARGS)
 
 sanitize: sanitized-build
-	$(SANITIZED_PYTEST) tests/ops tests/test_session.py \
-	  tests/test_python_kernels.py tests/test_native_kernels.py tests/test_holding_up.py \
-	  tests/test_providers.py tests/test_real_models.py
+	$(SANITIZED_PYTEST) tests/ops tests/runtime tests/project/test_real_models.py
 
 test-graphs: sanitized-build
 	NNPKG_GRAPHS=$(GRAPHS) $(SANITIZED_PYTEST) tests/generated/test_graphs.py

@@ -135,6 +135,23 @@ def stock(path, inputs, **options):
     return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
 
 
+def on_onert(package, x):
+    """In a process of its own: onert keeps a package's config for the whole process."""
+    onert_folder()
+    np.save("x.npy", x)
+    python(
+        """
+        sys.path.append(sys.argv[2])
+        from onert_api import Onert
+        onert = Onert(sys.argv[1], 4)
+        onert.set_input(np.load("x.npy"))
+        np.save("y.npy", onert.run())""",
+        package,
+        ROOT / "benchmarks",
+    )
+    return np.load("y.npy")
+
+
 def same(got, expected):
     assert len(got) == len(expected)
     for a, b in zip(got, expected):

@@ -53,7 +53,7 @@ def engine_runs(content, xnnpack):
 def test_no_operand_list_that_passes_crashes_the_engine():
     done = python(
         """
-        from test_model_checks import SAMPLES, engine_runs, faults, variants
+        from spec.test_model_checks import SAMPLES, engine_runs, faults, variants
 
         for op in SAMPLES:
             for at, (what, content) in enumerate(variants(op)):

@@ -6,24 +6,7 @@ import pytest
 import nnpkg
 
 from builder import Model, chain
-from helpers import ROOT, SAMPLES, STRICT, X, cli, onert_folder, python, run, sh
-
-
-def on_onert(package, x):
-    """In a process of its own: onert keeps a package's config for the whole process."""
-    onert_folder()
-    np.save("x.npy", x)
-    python(
-        """
-        sys.path.append(sys.argv[2])
-        from onert_api import Onert
-        onert = Onert(sys.argv[1], 4)
-        onert.set_input(np.load("x.npy"))
-        np.save("y.npy", onert.run())""",
-        package,
-        ROOT / "benchmarks",
-    )
-    return np.load("y.npy")
+from helpers import SAMPLES, STRICT, X, cli, on_onert, onert_folder, run, sh
 
 
 def test_a_c_app_runs_our_package_and_archive(package):

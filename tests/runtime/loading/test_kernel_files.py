@@ -102,7 +102,7 @@ def test_a_library_that_is_overwritten_in_place():
     dependent("a", 4, *BESIDE)
     code = """
         import shutil
-        from test_kernel_loading import added, registry
+        from runtime.loading.test_kernel_files import added, registry
         old = registry("a/libk.so")
         shutil.copy("new.so", "a/libk.so")
         assert (added(registry("a/libk.so")), added(old)) == ({15}, {14})"""
@@ -132,7 +132,7 @@ def test_another_process_finds_the_dependency_of_a_pickled_registry():
     write("ops.pickle", pickle.dumps(registry(dependent("a", 1, *BESIDE))))
     python("""
         import pickle
-        from test_kernel_loading import added
+        from runtime.loading.test_kernel_files import added
         assert added(pickle.load(open("ops.pickle", "rb"))) == {31}""")
 
 

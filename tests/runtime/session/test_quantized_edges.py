@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from test_onert import on_onert
 
 import nnpkg
 
 from builder import Model
-from helpers import run, same
+from helpers import on_onert, run, same
 
 VALUES = np.float32([0.25, -0.75, 1.3, 500])
 
