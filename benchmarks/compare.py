@@ -7,12 +7,15 @@ import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))  # For the model builder.
+import calls
 import models
 import nodes
 import processes
 
 BENCHMARKS = {
-    each.__name__: each for module in (nodes, models, processes) for each in module.BENCHMARKS
+    each.__name__: each
+    for module in (calls, nodes, models, processes)
+    for each in module.BENCHMARKS
 }
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import nnpkg
 
 from builder import chain
-from harness import HERE, Row, duration, rounds, row, runner, stock_run
+from harness import HERE, Row, duration, rounds, row, runner
 from onert_api import Onert
 
 TEN = np.arange(10, dtype=np.float32)
@@ -48,7 +48,7 @@ def native_node():
     ours = [runner(nnpkg.Session(package, ops=ops), TEN) for package in packages]
     assert np.array_equal(ours[0]()[0], peers[0].run())
     pairs = per_node(*ours, *(peer.run for peer in peers), extra=200)
-    yield row("native custom node, in a chain of 201", "onert", pairs, at_most=0.4)
+    yield row("native custom node, in a chain of 201", "onert", pairs, at_most=0.3)
 
 
 def add_one(x):
@@ -131,10 +131,23 @@ def large_python_node():
     yield Row(work, f"peak of {peak} traced bytes", "", peak // x.nbytes, "", at_most=0)
 
 
-def one_call():
-    path = chain("NEG", shape=(10,)).save()
-    pairs = rounds(runner(nnpkg.Session(path), TEN), stock_run(path, TEN))
-    yield row("one-op model, `Session.run`", "Interpreter", pairs, at_most=1)
+def many_ops():
+    """Registers so many distinct ops, and prepares a model that has a node of each."""
+
+    def action(count):
+        names = [f"Op{n}" for n in range(count)]
+        path = chain(*names).save(f"ops-{count}.tflite")
+
+        def register_and_prepare():
+            ops = nnpkg.Registry()
+            for name in names:
+                ops.op(name)(add_one)
+            nnpkg.Session(path, ops=ops).prepare()
+
+        return register_and_prepare
+
+    pairs = rounds(action(1000), action(100))
+    yield row("registering and loading 1,000 distinct ops", "100 ops", pairs, at_most=13)
 
 
 def load_scaling():
@@ -171,4 +184,4 @@ def two_threads():
     yield row(label, "one thread", [t[2:] for t in times], faster=True)
 
 
-BENCHMARKS = (native_node, python_node, large_python_node, one_call, load_scaling, two_threads)
+BENCHMARKS = (native_node, python_node, large_python_node, load_scaling, many_ops, two_threads)

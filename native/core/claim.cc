@@ -140,7 +140,7 @@ engine::Status ClaimSubgraph(Delegate &delegate, engine::Context *context) {
 
   for (CallSite &site : subgraph->calls)
     if (!site.Intercept(context)) {
-      delegate.Fail(-1, "the struct layout of the engine's IF or WHILE differs from nnpkg's");
+      delegate.Fail(-1, "the struct layout of the engine's control flow differs from nnpkg's");
       return delegate.Report(context);
     }
 

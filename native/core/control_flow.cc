@@ -1,6 +1,6 @@
-// Corrections around the engine's IF and WHILE, which give wrong results in some graphs.
+// Corrections around the engine's ops that call subgraphs, which are wrong for some graphs.
 //
-// The engine still runs both ops. We only stand before their prepare and invoke.
+// The engine still runs these ops. We only stand before their prepare and invoke.
 #include <algorithm>
 
 #include "delegate.h"
@@ -16,9 +16,8 @@ CallSite &SiteOf(engine::Node *node) {
 // scalar that became a vector of one, and then copies it as if its size stayed the same.
 // It also overlooks that the size of a string tensor does not follow from its shape.
 void NoticeChangingSizes(const CallSite &site, engine::Context *context, engine::Node *node) {
-  auto &state = *static_cast<engine::WhileState *>(node->user_data);
   const Subgraph &body = site.delegate->subgraphs[site.callees[1]];
-  if (state.body_is_dynamic || !body.context) return;
+  if (*site.is_dynamic || !body.context) return;
   auto same_size = [&](int input, int output) {
     const engine::Tensor &before = body.context->tensors[input],
                          &after = body.context->tensors[output];
@@ -27,7 +26,7 @@ void NoticeChangingSizes(const CallSite &site, engine::Context *context, engine:
   if (std::equal(body.inputs.begin(), body.inputs.end(), body.outputs.begin(), body.outputs.end(),
                  same_size))
     return;
-  state.body_is_dynamic = true;
+  *site.is_dynamic = true;
   for (int index : *node->outputs)
     if (index >= 0) MakeDynamic(context->tensors[index]);
 }
@@ -40,22 +39,48 @@ engine::Status Prepare(engine::Context *context, engine::Node *node) {
   return engine::kOk;
 }
 
+engine::Status InvokeLoop(CallSite &site, engine::Context *context, engine::Node *node) {
+  return ForEngine(*site.delegate, context, [&] {
+    const engine::Status status = site.invoke(context, node);
+    if (status)
+      for (int index : *node->outputs) ForgetShape(context, index);
+    return status;
+  });
+}
+
 engine::Status Invoke(engine::Context *context, engine::Node *node) {
   CallSite &site = SiteOf(node);
   // The engine assumes that a subgraph is as this node last left it.
   for (int callee : site.callees)
     if (site.delegate->subgraphs[callee].user != &site)
       if (const engine::Status status = Prepare(context, node)) return status;
-  if (site.is_loop) return site.invoke(context, node);
+  if (site.is_loop) return InvokeLoop(site, context, node);
 
-  // For fixed shapes, IF would have the branch write straight into the node's outputs. That
+  // For fixed shapes, the op would have its branch write straight into the node's outputs. That
   // loses an output that is listed twice or is computed in prepare, and leaves the branch with
   // a stale address once the shapes stop being fixed. Its other way, which copies, is sound.
-  auto &state = *static_cast<engine::IfState *>(node->user_data);
-  const bool was_dynamic = std::exchange(state.is_dynamic, true);
+  const bool was_dynamic = std::exchange(*site.is_dynamic, true);
   const engine::Status status = site.invoke(context, node);
-  state.is_dynamic = was_dynamic;
+  *site.is_dynamic = was_dynamic;
   return status;
+}
+
+// The op's flag for dynamic outputs, or null unless its state names the subgraphs that we expect.
+bool *FindFlag(int code, void *user_data, const std::vector<int> &callees) {
+  auto names = [&](const int *begin, const int *end) {
+    return std::equal(begin, end, callees.begin(), callees.end());
+  };
+  auto lists = [&](auto *state) {
+    return names(std::begin(state->subgraphs), std::end(state->subgraphs));
+  };
+  if (auto *state = static_cast<engine::IfState *>(user_data); code == engine::kIf)
+    return lists(state) ? &state->is_dynamic : nullptr;
+  if (auto *state = static_cast<engine::CompositeState *>(user_data); code == engine::kComposite)
+    return lists(state) ? &state->is_dynamic : nullptr;
+  if (auto *state = static_cast<engine::CaseState *>(user_data); code == engine::kCase)
+    return names(state->begin, state->end) ? &state->is_dynamic : nullptr;
+  auto *state = static_cast<engine::WhileState *>(user_data);
+  return lists(state) ? &state->body_is_dynamic : nullptr;
 }
 
 }  // namespace
@@ -65,7 +90,8 @@ bool Subgraph::HandTo(const void *next) {
   // A caller points the inputs at its own tensors, and never takes that back.
   for (int index : inputs) {
     engine::Tensor &tensor = context->tensors[index];
-    if (tensor.allocation != engine::kBorrowed) continue;
+    // Without an address, a resize also restores the size of one that the caller found unused.
+    if (tensor.allocation != engine::kBorrowed && tensor.allocation != engine::kArena) continue;
     tensor.allocation =
         engine::FileType(tensor.type) == NNPKG_STRING ? engine::kHeap : engine::kArena;
     tensor.data = nullptr;
@@ -78,10 +104,11 @@ bool CallSite::Intercept(engine::Context *context) {
   engine::Registration *registration = nullptr;
   if (context->get_node(context, index, &node, &registration)) return false;
   if (registration->invoke == Invoke) return true;
-  const auto *state = static_cast<const engine::IfState *>(node->user_data);
-  if (registration->code != (is_loop ? engine::kWhileCode : engine::kIfCode) || !state ||
-      state->subgraphs[0] != callees[0] || state->subgraphs[1] != callees[1])
-    return false;
+  const int code = registration->code;
+  is_loop = code == engine::kWhile || code == engine::kStablehloWhile;
+  if (!is_loop && code != engine::kIf && code != engine::kComposite && code != engine::kCase)
+    return true;  // The others call their subgraphs in ways of their own.
+  if (!node->user_data || !(is_dynamic = FindFlag(code, node->user_data, callees))) return false;
   prepare = std::exchange(registration->prepare, Prepare);
   invoke = std::exchange(registration->invoke, Invoke);
   node->options = this;  // Only custom ops use this field.

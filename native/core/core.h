@@ -85,9 +85,9 @@ void *nnpkg_delegate_handle(nnpkg_delegate *);
 
 /* All of the model's subgraphs, in order, come first. */
 nnpkg_status nnpkg_add_subgraph(nnpkg_delegate *, const nnpkg_subgraph *);
-/* An IF node with its branches, or a WHILE node with its condition and body. */
+/* A node that calls subgraphs, with those in the order of its options. */
 nnpkg_status nnpkg_add_control_flow(nnpkg_delegate *, int32_t subgraph, int32_t node,
-                                    int32_t is_loop, int32_t first, int32_t second);
+                                    nnpkg_indices callees);
 /* In execution order. Steps are numbered from 0. This runs the kernel's create. */
 nnpkg_status nnpkg_add_step(nnpkg_delegate *, const nnpkg_step *);
 void *nnpkg_user_data(nnpkg_node *);

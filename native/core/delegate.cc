@@ -100,9 +100,9 @@ nnpkg_status nnpkg_add_subgraph(nnpkg_delegate *delegate, const nnpkg_subgraph *
 }
 
 nnpkg_status nnpkg_add_control_flow(nnpkg_delegate *delegate, int32_t subgraph, int32_t node,
-                                    int32_t is_loop, int32_t first, int32_t second) {
+                                    nnpkg_indices callees) {
   return nnpkg::ForCaller(delegate, [&](Delegate &self) {
-    self.subgraphs.at(subgraph).calls.push_back({&self, node, is_loop != 0, {first, second}});
+    self.subgraphs.at(subgraph).calls.push_back({&self, node, nnpkg::Copy(callees)});
     return NNPKG_OK;
   });
 }

@@ -53,12 +53,13 @@ struct Declared {
   Dims shape, signature;
 };
 
-// An IF or WHILE node.
+// A node that calls subgraphs.
 struct CallSite {
   Delegate *delegate;
   int index;
-  bool is_loop;
-  int callees[2];  // Then and else, or condition and body.
+  std::vector<int> callees;  // Its branches, or a loop's condition and body.
+  bool is_loop = false;
+  bool *is_dynamic = nullptr;  // The engine's note that output sizes may change in a run.
   decltype(engine::Registration::prepare) prepare = nullptr, invoke = nullptr;  // The engine's.
 
   bool Intercept(engine::Context *);  // False if the engine's node is not as expected.
@@ -230,6 +231,9 @@ engine::IntArray *NewArray(const std::vector<int> &values);
 void Log(engine::Context *, const char *format, ...);
 std::string Format(const Dims &dims);
 size_t Count(engine::IntArray *dims);
+// After its node failed. The engine prepares the readers of a dynamic tensor again only if a node
+// that succeeds changes its shape, so this gives it one that the next run is sure to change.
+void ForgetShape(engine::Context *, int index);
 // A string tensor's bytes are its count, the offset of each string and of the end, and the text.
 size_t EncodedSize(const nnpkg_string *, size_t count);
 void Encode(const nnpkg_string *, size_t count, void *data);

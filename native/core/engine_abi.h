@@ -15,7 +15,14 @@ enum Allocation : int {
   kPersistentConstant = 5,
   kBorrowed = 6
 };
-constexpr int kDelegateCode = 51, kIfCode = 118, kWhileCode = 119;
+enum Code : int {
+  kDelegateCode = 51,
+  kIf = 118,
+  kWhile = 119,
+  kStablehloWhile = 200,
+  kComposite = 206,
+  kCase = 209
+};
 constexpr int kAffine = 1;
 constexpr int64_t kAllowDynamicTensors = 1;
 
@@ -100,7 +107,7 @@ struct Context {
   int threads;
 };
 
-// What the engine's IF and WHILE keep as a node's user_data.
+// How the user_data of the engine's ops that call subgraphs begins.
 struct IfState {
   int subgraphs[2];
   bool is_dynamic;
@@ -109,6 +116,16 @@ struct IfState {
 struct WhileState {
   int subgraphs[2];
   bool condition_is_dynamic, body_is_dynamic;
+};
+
+struct CompositeState {
+  int subgraphs[1];
+  bool is_dynamic;
+};
+
+struct CaseState {
+  int *begin, *end, *capacity;  // A std::vector of the branches.
+  bool is_dynamic;
 };
 
 static_assert(sizeof(Tensor) == 112 && sizeof(Node) == 80 && sizeof(Registration) == 88 &&

@@ -54,7 +54,10 @@ class Partition {
       if (!ok) break;
     }
     delegate_.Hold(nullptr);
-    return ok ? engine::kOk : delegate_.Report(context_);
+    if (ok) return engine::kOk;
+    for (auto [step, output] : outputs_)
+      if (output->late) ForgetShape(context_, output->index);
+    return delegate_.Report(context_);
   }
 
  private:

@@ -33,6 +33,12 @@ size_t Count(engine::IntArray *dims) {
   return count;
 }
 
+void ForgetShape(engine::Context *context, int index) {
+  constexpr int kUnheardOfRank = 65;
+  if (index >= 0 && context->tensors[index].allocation == engine::kHeap)
+    context->resize(context, context->tensors + index, NewArray(std::vector<int>(kUnheardOfRank)));
+}
+
 bool Buffer::Reserve(size_t bytes) {
   if (data_ && bytes <= capacity_) return true;
   void *memory = bytes > SIZE_MAX / 2 ? nullptr : platform::Allocate(bytes + NNPKG_PADDING);

@@ -95,9 +95,10 @@ Ref Delegate::AddSubgraph(PyObject *arguments) {
 }
 
 Ref Delegate::AddControlFlow(PyObject *arguments) {
-  int subgraph, node, is_loop, first, second;
-  Parse(arguments, "iipii", &subgraph, &node, &is_loop, &first, &second);
-  return Done(nnpkg_add_control_flow(Core(), subgraph, node, is_loop, first, second));
+  int subgraph, node;
+  PyObject *callees;
+  Parse(arguments, "iiO", &subgraph, &node, &callees);
+  return Done(nnpkg_add_control_flow(Core(), subgraph, node, IndicesOf(Ints(callees))));
 }
 
 Ref Delegate::AddStep(PyObject *arguments) {

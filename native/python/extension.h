@@ -118,7 +118,7 @@ class Runner {
 
   Ref delegate_, invoke_, resize_, allocate_, on_error_, subgraph_tuple_;
   int32_t subgraph_ = 0;
-  bool any_shape_ = false, in_place_ = false;
+  bool any_shape_ = false, in_place_ = false, takes_empty_ = false;
   Side inputs_, outputs_;
   std::vector<nnpkg_string> strings_;
 };

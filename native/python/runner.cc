@@ -62,10 +62,10 @@ void Runner::ReadSide(PyObject *specs, PyObject *positions, Side *side) {
 
 void Runner::Init(PyObject *arguments) {
   PyObject *delegate, *engine, *inputs, *input_positions, *outputs, *output_positions, *on_error;
-  int any_shape, in_place;
-  Parse(arguments, "O!OiOO!OO!ppO", Type<Delegate>::object, &delegate, &engine, &subgraph_, &inputs,
-        &PyDict_Type, &input_positions, &outputs, &PyDict_Type, &output_positions, &any_shape,
-        &in_place, &on_error);
+  int any_shape, in_place, takes_empty;
+  Parse(arguments, "O!OiOO!OO!pppO", Type<Delegate>::object, &delegate, &engine, &subgraph_,
+        &inputs, &PyDict_Type, &input_positions, &outputs, &PyDict_Type, &output_positions,
+        &any_shape, &in_place, &takes_empty, &on_error);
   delegate_ = Ref::Share(delegate);
   invoke_ = Attribute(engine, "Invoke");
   resize_ = Attribute(engine, "ResizeInputTensor");
@@ -74,6 +74,7 @@ void Runner::Init(PyObject *arguments) {
   subgraph_tuple_ = Build("(i)", subgraph_);
   any_shape_ = any_shape;
   in_place_ = in_place;
+  takes_empty_ = takes_empty;
   ReadSide(inputs, input_positions, &inputs_);
   ReadSide(outputs, output_positions, &outputs_);
 }
@@ -115,7 +116,7 @@ bool Runner::AcceptInputs() {
     const bool allowed = input.shape == input.declared ||
                          FitsSignature(input.array, input.signature) ||
                          (any_shape_ && input.shape.size() == input.declared.size());
-    if (!allowed) return false;
+    if (!allowed || !(takes_empty_ || PyArray_SIZE(AsArray(input.array)))) return false;
   }
   return true;
 }

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from ...spec.builtin_ops import IF, WHILE
 from ...spec.errors import Error, KernelError, printable
 from ...spec.model import Model
 from ...spec.subgraph_calls import subgraph_calls
@@ -65,10 +64,8 @@ def native_delegate(model: Model, threads: int, steps: Sequence[Step] = ()) -> e
         inputs, outputs = model.graph_inputs.row(subgraph), model.graph_outputs.row(subgraph)
         native.add_subgraph(model.is_offered(subgraph), count, landmarks, inputs, outputs)
     for row, callees in subgraph_calls(model).items():
-        if (code := model.node_builtins[row]) in (IF, WHILE):
-            subgraph = int(model.node_graphs[row])
-            node = row - int(model.node_bounds[subgraph])
-            native.add_control_flow(subgraph, node, code == WHILE, *callees)
+        subgraph = int(model.node_graphs[row])
+        native.add_control_flow(subgraph, row - int(model.node_bounds[subgraph]), callees)
     return native
 
 

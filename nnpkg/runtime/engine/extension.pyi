@@ -42,9 +42,7 @@ class Delegate:
         outputs: Sequence[int],
         /,
     ) -> None: ...
-    def add_control_flow(
-        self, subgraph: int, node: int, is_loop: bool, first: int, second: int, /
-    ) -> None: ...
+    def add_control_flow(self, subgraph: int, node: int, callees: Sequence[int], /) -> None: ...
     def add_step(self, node: Node, members: Sequence[int], label: str, call: KernelCall, /) -> bool:
         """False if the kernel's create failed."""
     def keep_alive(self, *objects: object) -> None:
@@ -79,6 +77,7 @@ class Runner:
         output_positions: dict[str, int],
         any_shape: bool,
         in_place: bool,
+        takes_empty: bool,
         on_error: Callable[
             [str, BaseException, RawFailure, Sequence[Shape] | None, list[Array]], BaseException
         ],

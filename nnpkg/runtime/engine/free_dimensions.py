@@ -6,12 +6,15 @@ A file declares 1 for each free dimension, which a pool or a strided convolution
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ...spec.errors import Error
 from ...spec.tensor import Shape, TensorSpec
 
-_SIZES = (32, 240, 224)  # Between them, multiples of all small block sizes.
+_SIZES = (32, 240, 224, 48_000)  # Multiples of all small block sizes, and a length of sound.
+# Complaints that name no numbers, and so stay the same even if a size is the cause.
+_VAGUE = re.compile("XNNPACK|was not true|overflow", re.IGNORECASE)
 _MAX_ELEMENTS = 1 << 24
 
 
@@ -38,7 +41,7 @@ def prepare_at_some_size(
     """Calls `prepare` with the shapes `given` by position and guesses for the others.
 
     Returns the first shapes that it takes. If it takes none, and its complaint is always the
-    same, the sizes are not to blame and that is raised. Otherwise the result is None.
+    same and precise, the sizes are not to blame and that is raised. Otherwise the result is None.
     """
     errors: list[Error] = []
     for shapes in _candidates(specs, given):
@@ -49,6 +52,6 @@ def prepare_at_some_size(
             if getattr(error, "provider", None):
                 raise
             errors.append(error)
-    if len({str(error) for error in errors}) == 1:
+    if len(errors) == 1 or (len(set(map(str, errors))) == 1 and not _VAGUE.search(str(errors[0]))):
         raise errors[0]
     return None

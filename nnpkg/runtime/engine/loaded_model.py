@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from ...spec.blob import Blob
+from ...spec.builtin_ops import CODES
 from ...spec.errors import InputError, KernelError, PackageError
 from ...spec.interface import input_aliases, interface_of, positions_by_name
 from ...spec.model import Signature
@@ -18,6 +20,12 @@ from .failures import Failure, core_error, engine_message, engine_refusal, is_un
 from .interpreter import FAILURES, Engine
 from .repairs import repaired
 from .signature_runner import SignatureRunner
+
+# For an empty batch, XNNPACK leaves the shapes of these ops' outputs unset.
+_WINDOW_OPS = {
+    CODES[name]
+    for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV")
+}
 
 
 class LoadedModel:
@@ -35,6 +43,9 @@ class LoadedModel:
         self.plan, self._any_shape, self._retired = plan, any_shape, False
         self._runners: dict[Signature, SignatureRunner] = {}
         self._engine: Engine | None = None
+        self._without_xnnpack: LoadedModel | None = None
+        has_windows = not _WINDOW_OPS.isdisjoint(plan.model.codes.tolist())
+        self._avoids_empty = xnnpack and has_windows and not self._has_state_in_engine()
         for hide_ops in (False, True):  # The second only if needed, since it copies the model.
             content, added = repaired(plan, hide_ops)
             self.delegate = PlanDelegate(plan._replace(steps=plan.steps + added), threads, observer)
@@ -77,10 +88,26 @@ class LoadedModel:
                 positions_by_name(outputs),
                 self._any_shape,
                 self._can_work_in_place([spec.index for spec in (*inputs, *outputs)]),
+                not self._avoids_empty,
                 self._on_error,
             )
-            self._runners[signature] = SignatureRunner(native, inputs)
+            self._runners[signature] = SignatureRunner(
+                native, inputs, partial(self._runner_for_empty, signature)
+            )
         return self._runners[signature]
+
+    def _runner_for_empty(self, signature: Signature) -> SignatureRunner:
+        assert self._avoids_empty
+        if not self._without_xnnpack or self._without_xnnpack.needs_reloading:
+            self._close_second_engine()
+            second = LoadedModel(self.plan, 1, any_shape=self._any_shape, xnnpack=False)
+            self._without_xnnpack = second
+        return self._without_xnnpack.runner(signature)
+
+    def _close_second_engine(self) -> None:
+        if self._without_xnnpack:
+            self._without_xnnpack.close()
+        self._without_xnnpack = None
 
     def _can_work_in_place(self, tensors: Sequence[int]) -> bool:
         """Whether the engine takes the address of each input and output anew in each run."""
@@ -135,11 +162,19 @@ class LoadedModel:
         self._retired = True
         self._close_runners()
 
-    def reset(self) -> None:
+    def _has_state_in_engine(self) -> bool:
         model = self.plan.model
+        has_cache = any(s.node.op == KV_CACHE and not s.delegated for s in self.plan.steps)
+        return bool(has_cache or model.variables.any() or (model.types == RESOURCE).any())
+
+    @property
+    def may_have_state(self) -> bool:
+        return bool(self.delegate.steps) or self._has_state_in_engine()
+
+    def reset(self) -> None:
+        self._close_second_engine()
         # The engine's own reset misses resource variables, and all but the first subgraph.
-        in_engine = model.variables.any() or (model.types == RESOURCE).any()
-        if in_engine or any(s.node.op == KV_CACHE and not s.delegated for s in self.plan.steps):
+        if self._has_state_in_engine():
             self._retire()
         if self._retired:
             return
@@ -156,5 +191,6 @@ class LoadedModel:
     def close(self) -> None:
         """An array that a kernel has kept still holds the engine, and so stays valid."""
         self._close_runners()
+        self._close_second_engine()
         self.delegate.close()
         self._engine = None

@@ -17,7 +17,6 @@ from ..planning.plan import KernelSource, Plan, Step
 from . import extension
 
 _LOOPS = (CODES["WHILE"], CODES["STABLEHLO_WHILE"])
-_CALLS = (CODES["STABLEHLO_COMPOSITE"], CODES["STABLEHLO_CASE"])
 _COPY, _ENGINE = "nnpkg.Copy", KernelSource()
 
 
@@ -27,27 +26,23 @@ class _Copy(BaseKernel):
 
 
 def unsafe_outputs(model: Model, always: bool = False) -> Iterator[tuple[int, int, int]]:
-    """The calling node's row, the subgraph and the position of each output that the engine loses.
+    """The loop's row, its body and the position of each output that the engine loses.
 
     A loop's body reads its inputs from where its outputs go, so an input that it hands on at a
     later position has been overwritten by then. At an earlier one it is lost only if sizes
-    change, which `always` leaves out. Other calls fill an output only once, however often it
-    is listed. (The native core corrects that for IF.)
+    change, which `always` leaves out.
     """
     for row, callees in subgraph_calls(model).items():
-        code = model.node_builtins[row]
-        for callee in callees[1:] if code in _LOOPS else callees if code in _CALLS else ():
-            inputs, outputs = model.graph_inputs.row(callee), model.graph_outputs.row(callee)
-            for position, index in enumerate(outputs):
-                if code in _LOOPS:
-                    lost = index in inputs[: position if always else None]
-                    lost = lost and outputs[inputs.index(index) :][:1] != [index]
-                else:
-                    lost = index in outputs[:position] and index not in inputs
-                spec = model.tensor(callee, index) if lost else None
-                # The engine copies resources, variants and constants by itself.
-                if spec and not spec.dtype.names and spec.value is None:
-                    yield row, callee, position
+        if model.node_builtins[row] not in _LOOPS:
+            continue
+        body = callees[1]
+        inputs, outputs = model.graph_inputs.row(body), model.graph_outputs.row(body)
+        for position, index in enumerate(outputs):
+            moves = index in inputs[: position if always else None]
+            stays_too = moves and outputs[inputs.index(index) :][:1] == [index]
+            # The engine copies resources and variants by itself.
+            if moves and not stays_too and not model.tensor(body, index).dtype.names:
+                yield row, body, position
 
 
 def _our_codes(plan: Plan) -> list[int]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ...spec.tensor import Array, Shape, TensorSpec
 from . import extension
@@ -12,8 +12,14 @@ from .free_dimensions import prepare_at_some_size
 class SignatureRunner:
     """`native` does the work of a run; a Session calls it directly once it exists."""
 
-    def __init__(self, native: extension.Runner, inputs: Sequence[TensorSpec]) -> None:
-        self.native, self._inputs = native, inputs
+    def __init__(
+        self,
+        native: extension.Runner,
+        inputs: Sequence[TensorSpec],
+        for_empty: Callable[[], SignatureRunner],
+    ) -> None:
+        """`for_empty` gives the runner for empty inputs, if `native` does not take those."""
+        self.native, self._inputs, self._for_empty = native, inputs, for_empty
 
     def prepare(self, given: Mapping[int, Shape]) -> Sequence[Shape] | None:
         """Allocates for the shapes `given` by position, and guesses the other free sizes.
@@ -33,5 +39,4 @@ class SignatureRunner:
     def run(self, inputs: list[Array], out: list[Array] | None = None) -> list[Array]:
         """Takes arrays that have been checked against the signature."""
         results = self.native.run(inputs, out)
-        assert results is not None
-        return results
+        return self._for_empty().run(inputs, out) if results is None else results

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from ...spec.errors import Error, KernelError
 from ...spec.package import Package
@@ -34,23 +35,26 @@ class ModelLoader:
         self.wiring = package.manifest.wiring if options.model is None else None
         self.threads = int(options.threads or package.config.threads or DEFAULT_THREADS)
         self.providers: list[Provider | str] = list(options.providers)
-        self.registered: list[BaseKernel] = []  # The app's, beside those in its Registry.
+        self.registered = KernelIndex()  # The app's, beside those in its Registry.
         self.observers: dict[int, Observer] = {}  # By position in `models`.
         self.models: list[LoadedModel] = []
         self.plans: list[Plan] = []
         # Why a signature cannot run, by its subgraph. None has the reason for all together.
         self._refusals: dict[int | None, Error] = {}
+        self._planned_with = 0  # How many kernels the app had.
 
-    def _app_kernels(self, *more: BaseKernel) -> KernelIndex:
+    def _app_kernels(self) -> KernelIndex:
         kernels = KernelIndex(kernels_in(self._options.ops))
-        kernels.add([*self.registered, *more])
+        kernels.add(list(self.registered))
         return kernels
 
     def register(self, kernel: BaseKernel) -> None:
-        if self.plans:
+        if self.plans and not self._refusals:
             raise KernelError(f"It is too late to register {kernel.id}: do it before prepare().")
-        self._app_kernels(kernel)
-        self.registered.append(kernel)
+        if self._options.ops is not None:
+            with contextlib.suppress(KeyError):
+                KernelIndex([cast(BaseKernel, self._options.ops[kernel.id])]).add([kernel])
+        self.registered.add([kernel])
 
     def _provider_sources(self) -> list[KernelSource]:
         sources: list[KernelSource] = []
@@ -76,6 +80,12 @@ class ModelLoader:
 
     def load(self, subgraph: int | None) -> Sequence[LoadedModel]:
         """Raises if the signature on that subgraph cannot run. None asks for all of them."""
+        if (
+            self.plans
+            and subgraph in self._refusals
+            and self._count_kernels() != self._planned_with
+        ):
+            self._start_over()
         if not self.plans:
             self._load_what_can_run(subgraph)
         elif not self.models or any(model.needs_reloading for model in self.models):
@@ -83,6 +93,16 @@ class ModelLoader:
         if subgraph in self._refusals:
             raise self._refusals[subgraph].with_traceback(None)
         return self.models
+
+    def _count_kernels(self) -> int:
+        return len(kernels_in(self._options.ops)) + len(list(self.registered))
+
+    def _start_over(self) -> None:
+        """The app has added kernels since a signature was refused."""
+        if any(model.may_have_state for model in self.models):
+            message = "Loading the new kernels clears the Session's state, as reset() does."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        self.forget()
 
     def _start(self, plans: list[Plan]) -> None:
         self.unload()
@@ -112,6 +132,7 @@ class ModelLoader:
         if not loads(None):
             self._start(self.plan(list(filter(loads, entries))))
         self._warn_of_idle_providers()
+        self._planned_with = self._count_kernels()
         self.plans, self._refusals = [model.plan for model in self.models], refusals
 
     def _warn_of_idle_providers(self) -> None:

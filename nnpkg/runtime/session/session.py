@@ -151,10 +151,14 @@ class Session:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the arguments and kernels, and no state: the copy opens the package itself."""
-        return _reopen, (self._path, self._runner.options._asdict()), (self._runner.registered,)
+        return (
+            _reopen,
+            (self._path, self._runner.options._asdict()),
+            (list(self._runner.registered),),
+        )
 
     def __setstate__(self, state: tuple[list[BaseKernel]]) -> None:
-        self._runner.registered.extend(*state)
+        self._runner.registered.add(*state)
 
 
 def _reopen(path: str, options: dict[str, Any]) -> Session:

@@ -119,32 +119,35 @@ def _with_shapes(specs: Sequence[TensorSpec], shapes: Mapping[int, Shape]) -> li
     ]
 
 
-def _inputs(
-    session: PackageRunner,
-    given: dict[str, Any],
-    signature: str | None = None,
-    prepare: bool = True,
-) -> list[Array]:
-    """With `prepare`, which runs the kernels' code, free sizes are some that the model takes."""
-    declared = specs = session.interface(signature).inputs
-    shapes, found = session.shapes_by_position(given["shapes"], signature), None
-    if prepare and given["files"] and not shapes:
-        session.load(signature)  # The files have the shapes.
-    elif prepare:
-        found = session.prepare(given["shapes"], signature, others=False)
-    if given["files"] or not specs:
-        options = ReadOptions(tell, given["image_range"], given["image_alpha"], given["whole_file"])
-        inputs = read_inputs(given["files"], _with_shapes(specs, shapes), options)
-        for at, shape in shapes.items():
-            if inputs[at].shape != shape:
-                sizes = f"{list(inputs[at].shape)}, and --shape says {list(shape)}"
-                raise InputError(f"The file for '{specs[at].name}' has the shape {sizes}.")
-        return inputs
-    specs = (*_with_shapes(specs, dict(enumerate(found)) if found else shapes),)
-    tell(f"No inputs were given, so they are random (seed {given['seed']}).")
-    if found and any(at not in shapes and -1 in s.shape_signature for at, s in enumerate(declared)):
+def _file_inputs(session: PackageRunner, given: dict[str, Any], key: str | None) -> list[Array]:
+    specs, shapes = session.interface(key).inputs, session.shapes_by_position(given["shapes"], key)
+    options = ReadOptions(tell, given["image_range"], given["image_alpha"], given["whole_file"])
+    inputs = read_inputs(given["files"], _with_shapes(specs, shapes), options)
+    for at, shape in shapes.items():
+        if inputs[at].shape != shape:
+            sizes = f"{list(inputs[at].shape)}, and --shape says {list(shape)}"
+            raise InputError(f"The file for '{specs[at].name}' has the shape {sizes}.")
+    return inputs
+
+
+def _random_inputs(session: PackageRunner, given: dict[str, Any], key: str | None) -> list[Array]:
+    specs, shapes = session.interface(key).inputs, session.shapes_by_position(given["shapes"], key)
+    if specs:
+        tell(f"No inputs were given, so they are random (seed {given['seed']}).")
+    if any(-1 in spec.shape_signature for at, spec in enumerate(specs) if at not in shapes):
+        found = session.prepare(given["shapes"], key, others=False)
+        if found is None:
+            raise InputError(
+                "The model has free dimensions, and takes none of the sizes that were tried. "
+                f"Give a shape, as in --shape {specs[0].name}=1,8,8,3, or an input with -i."
+            )
         tell(f"Their shapes are {', '.join(str(list(shape)) for shape in found)} (see --shape).")
-    return arrays.random_inputs(specs, given["seed"])
+        shapes = dict(enumerate(found))
+    return arrays.random_inputs(_with_shapes(specs, shapes), given["seed"])
+
+
+def _inputs(session: PackageRunner, given: dict[str, Any], key: str | None = None) -> list[Array]:
+    return (_file_inputs if given["files"] else _random_inputs)(session, given, key)
 
 
 def _own_files(path: str, session: PackageRunner, given: dict[str, Any]) -> list[str]:
@@ -173,6 +176,7 @@ def run(path: str | None, signature: str | None, **given: Any) -> None:
         raise click.UsageError("Give one PKG.")
     path = path or given["nnpackage"]
     with _session(path, given) as session:
+        session.load(signature)
         interface = session.interface(signature)
         files = []
         if given["output"] or given["dump"]:
@@ -249,10 +253,9 @@ def test(path: str, record: bool, atol: float, rtol: float, timeout: float, **gi
             testcase.check_recordable(session, given["force"])
         if record and (given["files"] or not testcase.has_file(session, testcase.INPUT)):
             inputs = checked_inputs(
-                _inputs(session, given, prepare=False),
-                session.interface().inputs,
-                given["any_shape"],
+                _inputs(session, given), session.interface().inputs, given["any_shape"]
             )
+            session.loader.forget()  # The child loads the kernels for itself.
         else:
             inputs = testcase.read_case(session, testcase.INPUT, session.interface().inputs)
         expected = (
