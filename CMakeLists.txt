@@ -22,10 +22,29 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
 add_subdirectory(native/core)
 add_subdirectory(native/python)
 
-# Each source in the op library is a kernel library of its own.
-file(GLOB op_sources CONFIGURE_DEPENDS nnpkg/ops/*.cc)
+# Each source in the op library is a kernel library of its own. Names with a leading _ are helpers.
+set(ops ${PROJECT_SOURCE_DIR}/nnpkg/ops)
+set(built_ops ${PROJECT_BINARY_DIR}/ops)
+file(GLOB_RECURSE op_sources CONFIGURE_DEPENDS RELATIVE ${ops} ${ops}/*.cc)
+list(FILTER op_sources EXCLUDE REGEX "(^|/)[_.]")
 foreach(source ${op_sources})
-  get_filename_component(family ${source} NAME_WE)
-  add_library(${family} MODULE ${source})
-  install(TARGETS ${family} DESTINATION nnpkg/_native/ops)
+  cmake_path(GET source PARENT_PATH family)
+  cmake_path(GET source STEM LAST_ONLY name)
+  string(REPLACE / . target op/${source})
+  add_library(${target} MODULE ${ops}/${source})
+  target_include_directories(${target} PRIVATE ${ops})
+  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name} SUFFIX .so
+                        LIBRARY_OUTPUT_DIRECTORY ${built_ops}/${family})
+  install(TARGETS ${target} DESTINATION nnpkg/_native/ops/${family})
+  list(APPEND op_libraries ${target})
 endforeach()
+
+# The index is made anew in every build. -S keeps an earlier editable install out of it.
+ask_python(python_path "import os, sys; print(os.pathsep.join(filter(None, sys.path)))")
+add_custom_target(op_index ALL
+  COMMAND ${CMAKE_COMMAND} -E env "PYTHONPATH=${PROJECT_SOURCE_DIR}:${python_path}"
+          _NNPKG_NATIVE=${PROJECT_BINARY_DIR}
+          ${Python_EXECUTABLE} -S -B -m nnpkg.runtime.loading.op_index
+  COMMENT "Indexing the op library" VERBATIM)
+add_dependencies(op_index ${op_libraries})
+install(FILES ${built_ops}/index.json ${built_ops}/builtins.txt DESTINATION nnpkg/_native/ops)

@@ -8,7 +8,7 @@ from functools import cache
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 GUARD_SOURCE = os.path.join(PACKAGE, "runtime", "loading", "guard.cc")
-PYTHON_OPS = os.path.join(PACKAGE, "ops")
+OP_SOURCES = os.path.join(PACKAGE, "ops")
 
 
 def get_include() -> str:

@@ -17,7 +17,7 @@ SOURCE = ROOT / "nnpkg"
 ALLOWED = {
     "spec": {"spec"},
     "runtime": {"spec", "runtime"},
-    "ops": {""},  # Only `import nnpkg`.
+    "ops": {"", "ops"},  # Only `import nnpkg`, and its own helpers.
     "tools": {"spec", "runtime", "tools"},
 }
 

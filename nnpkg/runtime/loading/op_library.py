@@ -1,4 +1,4 @@
-"""Finds the kernels that ship with nnpkg. They are kernel files like any others, but trusted."""
+"""Finds the kernels that ship with nnpkg. They are trusted, and each file is read when needed."""
 
 from __future__ import annotations
 
@@ -6,43 +6,63 @@ import os
 from collections.abc import Sequence
 from functools import cache
 
-from ...spec.declaration import declarations_in
+from ...spec.builtin_ops import builtin_name
+from ...spec.declaration import Declaration
 from ...spec.kernel_file import KernelFile
 from ...spec.manifest import FileRecord
+from ...spec.model import Node
 from ...spec.source import read_file
-from ..kernels.index import KernelIndex
 from ..kernels.kernel import BaseKernel
-from ..paths import PYTHON_OPS, native_folder
-from ..planning.kernel_set import KernelSet
+from ..planning.kernel_set import KernelSet, condition_holds, problems
 from ..planning.plan import LIBRARY, Claims, Step
 from .file_kernels import kernels_of
-from .python_module import python_kernels
+from .op_index import library_path, module_kernels, read_builtins, read_index
 
-
-def _files(folder: str, suffix: str) -> list[KernelFile]:
-    names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
-    paths = [os.path.join(folder, n) for n in names if n.endswith(suffix) and n[0] != "_"]
-    return [KernelFile(os.path.basename(p), read_file(p), p, FileRecord("")) for p in paths]
+_index = cache(read_index)
+_builtins = cache(read_builtins)
 
 
 @cache
-def native_library() -> KernelIndex:
-    files = _files(os.path.join(native_folder(), "ops"), ".so")
-    return KernelIndex(
-        k for file in files for k in kernels_of(file, declarations_in(file.content()))
-    )
+def _native_file(source: str) -> KernelFile:
+    path = library_path(source)
+    return KernelFile(os.path.basename(path), read_file(path), path, FileRecord(""))
+
+
+class IndexedKernel(BaseKernel):
+    """A kernel as the index has it. Only `loaded` touches its file."""
+
+    def __init__(self, source: str, declaration: Declaration) -> None:
+        super().__init__(declaration)
+        self.source = source
+        self.is_python = source.endswith(".py")
+        self._loaded: BaseKernel | None = None
+
+    def loaded(self) -> BaseKernel:
+        if self._loaded is None:
+            if self.is_python:
+                kernels = module_kernels(self.source)
+                self._loaded = next(k for k in kernels if k.declaration == self.declaration)
+            else:
+                (self._loaded,) = kernels_of(_native_file(self.source), [self.declaration])
+        return self._loaded
 
 
 @cache
-def python_library() -> KernelIndex:
-    return KernelIndex(k for file in _files(PYTHON_OPS, ".py") for k in python_kernels(file))
+def _kernel(position: int) -> IndexedKernel:
+    source, text = _index().kernels[position]
+    return IndexedKernel(source, Declaration.loads(text))
+
+
+def library_kernels() -> list[IndexedKernel]:
+    """All of them, the native ones first."""
+    return [_kernel(position) for position in range(len(_index().kernels))]
 
 
 class _Lookup:
-    replacing = ()
+    replacing = ()  # OpLibrary.claim takes only those that the model can use.
 
     def for_op(self, op: str) -> Sequence[BaseKernel]:
-        return native_library().for_op(op) or python_library().for_op(op)
+        return [_kernel(position) for position in _index().custom.get(op, ())]
 
 
 class OpLibrary(KernelSet):
@@ -55,3 +75,26 @@ class OpLibrary(KernelSet):
     def take_unfit(self, claims: Claims, step: Step, problems: Sequence[str]) -> None:
         """The node may be someone else's op of the same name, so it stays free."""
         claims.hints.setdefault(step.node, f"the library's kernel does not fit: {problems[0]}")
+
+    def claim(self, claims: Claims) -> None:
+        super().claim(claims)
+        if present := _builtins().intersection(map(builtin_name, claims.model.codes.tolist())):
+            kernels = [_kernel(position) for position in _index().replacing]
+            for kernel in sorted(kernels, key=lambda k: -len(k.declaration.pattern)):
+                if present.issuperset(kernel.declaration.pattern):
+                    self._claim_builtins(claims, kernel.loaded())
+
+    def _choose(self, claims: Claims, named: Sequence[BaseKernel], node: Node) -> BaseKernel | None:
+        """The first kernel that fits. A file is read only for a node that fits its schema."""
+        declined, unfit = [], []
+        for kernel in named:
+            if not kernel.declaration.has_version(node.version):
+                continue
+            if any(problems(kernel, node, claims.model)):
+                unfit.append(kernel)
+            elif condition_holds(kernel.loaded(), node):
+                return kernel.loaded()
+            else:
+                declined.append(kernel.loaded())
+        # This records why none serves. The last kernel is the most general one.
+        return super()._choose(claims, declined or unfit[-1:] or named, node)

@@ -33,7 +33,7 @@ def problems(kernel: BaseKernel, node: Node, model: Model) -> Iterator[str]:
             yield f"{place} is a {kind} tensor, which no kernel can take"
 
 
-def _condition_holds(kernel: BaseKernel, node: Node) -> bool:
+def condition_holds(kernel: BaseKernel, node: Node) -> bool:
     try:
         return kernel.condition is None or bool(kernel.condition(node))
     except Exception as error:
@@ -70,7 +70,7 @@ class KernelSet(KernelSource):
 
     def _choose(self, claims: Claims, named: Sequence[BaseKernel], node: Node) -> BaseKernel | None:
         fitting = [kernel for kernel in named if kernel.declaration.has_version(node.version)]
-        usable = [kernel for kernel in fitting if _condition_holds(kernel, node)]
+        usable = [kernel for kernel in fitting if condition_holds(kernel, node)]
         if not fitting:
             versions = ", ".join(dict.fromkeys(kernel.declaration.versions for kernel in named))
             claims.hints.setdefault(node, f"the {self.name}'s kernel is for version {versions}")
@@ -94,6 +94,6 @@ class KernelSet(KernelSource):
 
         for graph in claims.graphs():
             for members, node in matches(graph, kernel, claims.taken[graph.index]):
-                if not any(problems(kernel, node, claims.model)) and _condition_holds(kernel, node):
+                if not any(problems(kernel, node, claims.model)) and condition_holds(kernel, node):
                     indices = tuple(member.index for member in members)
                     claims.take(Step(node, indices, self, self.reason(kernel), kernel))

@@ -84,13 +84,17 @@ def inspect(
 @json_option
 def ops(as_json: bool) -> None:
     """List the ops that come with nnpkg."""
-    from ...runtime.loading.op_library import native_library, python_library
+    from ...runtime.loading.op_library import library_kernels
     from ..text_table import table
 
     rows = [
-        {"op": each.id, "versions": each.versions, "kind": kind, "schema": each.schema_text}
-        for kind, kernels in (("native", native_library()), ("python", python_library()))
-        for each in (kernel.declaration for kernel in kernels)
+        {
+            "op": kernel.id,
+            "versions": kernel.declaration.versions,
+            "kind": "python" if kernel.is_python else "native",
+            "schema": kernel.declaration.schema_text,
+        }
+        for kernel in library_kernels()
     ]
     lines = table([list(rows[0]), *(list(row.values()) for row in rows)])
     print_json({"format": 1, "ops": rows}) if as_json else click.echo("\n".join(lines))
