@@ -20,6 +20,7 @@ from ...spec.kernel_file import KernelFile
 from ...spec.source import raise_if_shortage, read_file
 from ..engine.extension import Library as SharedLibrary
 from ..platform.libraries import library_in_memory
+from ..platform.unique_symbols import unique_symbols, with_own_statics
 from .library_checks import RUNTIME_LIBRARY
 
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
@@ -96,6 +97,18 @@ class _Loading(contextlib.ExitStack):
                 content = _renamed(content, library.file.binary.needed[name], new)
         return content
 
+    def shared_statics(self, library: _Library) -> set[bytes]:
+        """The C++ statics of the libraries that it needs, where those load from their own files.
+
+        All users of such a library must see the same data, so these stay as they are.
+        """
+        names = set()
+        for name, needed in library.needs.items():
+            if self.name_for(name, needed) == name:
+                names |= {symbol for symbol, _ in unique_symbols(needed.file.content())}
+            names |= self.shared_statics(needed)
+        return names
+
     def name_for(self, name: str, library: _Library) -> str:
         """A name under which the loader has, or will find, exactly this library."""
         folder, base = os.path.split(name)
@@ -115,6 +128,7 @@ class _Loading(contextlib.ExitStack):
                     # Symbol versions may be named after the library, so both sides must change.
                     at = library.file.binary.soname.get(name)
                     copy = _renamed(content, at, candidate) if at else content
+                    copy = with_own_statics(copy, self.shared_statics(library))
                     self.write(os.path.join(os.path.dirname(library.path), new), copy)
             except FileExistsError:
                 continue
@@ -128,6 +142,7 @@ class _Loading(contextlib.ExitStack):
         content = self.content(library)
         unchanged = content == library.file.content()
         self.digests.setdefault(library.file.name, library.digest if unchanged else _TAKEN)
+        content = with_own_statics(content, self.shared_statics(library))
         if not _uses_origin(library.file):
             with library_in_memory(content, library.file.name) as path:
                 return SharedLibrary(path)

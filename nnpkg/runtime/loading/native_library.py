@@ -15,6 +15,7 @@ from ...spec.source import reading
 from ...spec.target import Target
 from ..engine.extension import Library
 from ..platform.libraries import library_in_memory
+from ..platform.unique_symbols import with_own_statics
 from .cache import cached
 from .toolchain import Toolchain
 
@@ -62,7 +63,7 @@ def _open(file: KernelFile) -> Library:
             _check(file, but="library-undefined")  # The app's own process may define those.
             return load_local(file, file.local_path)
         if file.sha256 not in _libraries:
-            with library_in_memory(_shared_object(file), file.name) as path:
+            with library_in_memory(with_own_statics(_shared_object(file)), file.name) as path:
                 _libraries.setdefault(file.sha256, Library(path))
         return _libraries[file.sha256]
     except OSError as error:
