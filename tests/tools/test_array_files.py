@@ -119,7 +119,8 @@ def test_a_bad_table_is_explained(content, shape, dtype, message):
         ("about 1\n2", "float32", "'about 1'"),
         ("1,a\n2,b", "float32", "skipped column 2"),
         ("", "float32", "the input is empty"),
-        ("a\n \n", "string", "it has 1 among 2"),
+        ("a\n\nb", "string", "it has 1 among 3"),
+        ("a\n\n", "string", "skipped the blank rows at its end"),
     ],
 )
 def test_what_may_be_a_mistake_is_told(content, dtype, message):

@@ -3,30 +3,25 @@
 from __future__ import annotations
 
 import json
-import math
 import os
-import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from ...spec.errors import Error, InputError, PackageError
 from ...spec.source import raise_if_shortage
-from ...spec.tensor import Array, TensorSpec, conform, integer_range, is_extension
+from ...spec.tensor import Array, TensorSpec, conform
 from ...spec.text_file import decode_text
 from ..op_argument import split_name
+from .raw import SOUNDS, read_raw
 from .shapes import flat_shape
 from .stored import from_numpy, string_array
 
 H5 = (".h5", ".hdf5")
 TABLES = (".csv", ".tsv", ".txt")
 _IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
-_SOUNDS = (".wav", ".flac", ".mp3", ".ogg")
 _SPREADSHEETS = (".xlsx", ".xls", ".ods")
-_RAW = re.compile(r"|\.(bin|raw|dat|pcm|\d+)")  # onert_run numbers its raw files.
-_NUMBERS_AS_TEXT = re.compile(rb"[-+.,;\[\]eE\s]*\d[-+.,;\[\]eE\d\s]*")
 
 Note = Callable[[str], None]
 
@@ -43,31 +38,13 @@ def suffix_of(path: str) -> str:
     return dot and dot + suffix.lower()
 
 
+def _bytes(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
 def _text(path: str) -> str:
-    return decode_text(Path(path).read_bytes(), path, "input", any_size=True)
-
-
-def _read_raw(path: str, spec: TensorSpec, note: Note) -> Array:
-    raw, item = np.fromfile(path, np.uint8), spec.dtype.itemsize
-    is_text = len(raw) > 3 and _NUMBERS_AS_TEXT.fullmatch(raw[:4096].tobytes())
-    hint = ". It looks like text: to read it as numbers, name it .csv or .txt" if is_text else ""
-    shape = None if len(raw) % item else flat_shape(spec, len(raw) // item)
-    if shape is None:
-        raise ValueError(
-            f"it has {len(raw)} bytes, and '{spec.name}' ({spec}) takes "
-            f"{math.prod(spec.shape) * item}; a file of this suffix is read as raw values{hint}"
-        )
-    if hint or not _RAW.fullmatch(suffix_of(path)):
-        note(f"its bytes are read as raw values{hint}")
-    values = raw.view(spec.dtype).reshape(shape)
-    if spec.dtype == bool:  # Kernels count on a bool being 0 or 1.
-        return np.asarray(values.view(np.uint8) != 0)
-    if is_extension(spec.dtype) and (limits := integer_range(spec.dtype)):
-        # A narrow integer may come with its sign extended or not.
-        span, stored = limits[1] - limits[0], values.view(np.int8)
-        if ((stored < limits[0]) | (stored > span)).any():
-            raise ValueError(f"'{spec.name}' ({spec}) takes one value in each byte of a raw file")
-    return values
+    return decode_text(_bytes(path), path, "input", any_size=True)
 
 
 def _read_json(path: str, spec: TensorSpec) -> Array:
@@ -82,12 +59,12 @@ def _read_json(path: str, spec: TensorSpec) -> Array:
 def _read_for_strings(path: str, spec: TensorSpec, whole_file: bool, note: Note) -> Array:
     from .strings import read_strings
 
-    if whole_file or suffix_of(path) in _IMAGES + _SOUNDS:
+    if whole_file or suffix_of(path) in _IMAGES + SOUNDS:
         if (shape := flat_shape(spec, 1)) is None:
             raise ValueError(
                 f"the file is one string, and '{spec.name}' is {spec}. Use .h5 or .npy"
             )
-        return string_array([Path(path).read_bytes()], shape)
+        return string_array([_bytes(path)], shape)
     try:
         text = _text(path)
     except PackageError as error:
@@ -116,7 +93,7 @@ def _read_one(path: str, spec: TensorSpec, options: ReadOptions) -> Array:
         return _read_json(path, spec)
     if suffix in _SPREADSHEETS:
         raise ValueError("it is a spreadsheet. Save the sheet as .csv")
-    return _read_raw(path, spec, note)
+    return read_raw(path, suffix, spec, note)
 
 
 def read_inputs(

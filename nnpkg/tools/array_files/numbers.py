@@ -14,6 +14,8 @@ from ...spec.tensor import Array, DoesNotFit, convert, integer_range, what_fits
 _TRUTH = {"false": "0", "true": "1"}
 # 1,234 and 1.234 are about one in some countries, and over a thousand in others.
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+# French and other spreadsheets group thousands with a no-break or thin space.
+SPACED_THOUSANDS = re.compile(r"(?<![\d.])\d{1,3}(?:[^\S\x00-\x7f]\d{3})+(?!\d)")
 _PLAIN = "Write plain numbers, such as 1234.5"
 
 
@@ -49,7 +51,8 @@ def _parse(cell: Cell, dtype: np.dtype[Any], limits: tuple[int, int] | None) -> 
         value = complex(text) if dtype.kind == "c" else float(text)
         exact = Decimal(text) if limits else None  # A float cannot hold every int64.
     except (ValueError, ArithmeticError):
-        raise cell.error(f"is not a number. {_PLAIN}") from None
+        problem = "has a thousands mark" if SPACED_THOUSANDS.search(text) else "is not a number"
+        raise cell.error(f"{problem}. {_PLAIN}") from None
     if limits and exact is not None:
         if exact.is_finite() and limits[0] <= exact <= limits[1] and exact == int(exact):
             return int(exact)

@@ -32,3 +32,12 @@ def table_shape(spec: TensorSpec, rows: int, columns: int) -> Shape | None:
     splits = [(_fill(sizes[:at], rows), _fill(sizes[at:], columns)) for at in range(1, len(sizes))]
     shapes = {outer + inner for outer, inner in splits if outer and inner}
     return shapes.pop() if len(shapes) == 1 else None
+
+
+def shape_advice(spec: TensorSpec, rows: int = 0, columns: int = 0) -> str:
+    """How to read a file as another shape than the input's, with a table's own as the example."""
+    sizes = spec.shape_signature
+    only_rows_differ = rows and sizes[1:] == (columns,)
+    example = f" {spec.name}={rows},{columns}" if only_rows_differ else ""
+    fixed = " and --any-shape" if -1 not in sizes else ", and --any-shape to change a fixed size"
+    return f"For another shape, give --shape{example}{fixed}"

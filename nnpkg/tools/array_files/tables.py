@@ -11,8 +11,8 @@ from typing import IO
 from ...spec.errors import counted
 from ...spec.tensor import Array, Shape, TensorSpec
 from ...spec.text_file import split_lines
-from .numbers import Cell, parse_numbers
-from .shapes import flat_shape, table_shape
+from .numbers import SPACED_THOUSANDS, Cell, parse_numbers
+from .shapes import flat_shape, shape_advice, table_shape
 from .stored import portable
 
 Row = list[Cell]
@@ -21,6 +21,7 @@ Row = list[Cell]
 _VALUE = re.compile(
     r"\W*\d|[+-]?(nan|inf|infinity|true|false|na|#?n/a|null|none|#[\w/]+[!?]|\W+)$", re.IGNORECASE
 )
+_WORD = re.compile(rf"(?:{SPACED_THOUSANDS.pattern}|\S)+")
 _COMMENT = re.compile(r"\s*#(\s|$)")
 
 
@@ -37,7 +38,9 @@ def _delimiter(lines: list[str]) -> str:
 
 def _split(line: str, number: int, delimiter: str) -> Row:
     if delimiter == " ":
-        texts = [text.strip('"') for text in line.split()]
+        texts = [
+            text.strip('"') for text in (line.split() if line.isascii() else _WORD.findall(line))
+        ]
     else:
         texts = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     return [Cell(number, column, text.strip()) for column, text in enumerate(texts, 1)]
@@ -60,6 +63,35 @@ def _rows(lines: list[str], delimiter: str, note: Callable[[str], None]) -> list
         raise ValueError("it has no line of numbers")
     if headings:
         note(f"skipped {counted(len(headings), 'line')} of text, up to '{headings[-1][:40]}'")
+    return rows
+
+
+def _without_row_numbers(
+    rows: list[Row], lines: list[str], delimiter: str, spec: TensorSpec, note: Callable[[str], None]
+) -> list[Row]:
+    """pandas and R save a first column of row numbers, and give it no heading."""
+    if not rows or len(rows[0]) < 2:
+        return rows
+    names = [cell.text for cell in rows[0]]
+    if len(rows) > 1 and names == ["", *map(str, range(len(names) - 1))]:
+        body = rows[1:]  # pandas names columns 0, 1, 2...
+    else:
+        above = next(filter(str.strip, reversed(lines[: rows[0][0].line - 1])), "")
+        body, names = rows, [cell.text for cell in _split(above, 0, delimiter)]
+    labels = [row[0].text for row in body]
+    if not all(map(str.isdecimal, labels)):
+        return rows
+    counts = labels in ([str(first + at) for at in range(len(body))] for first in (0, 1))
+    if len(names) == len(body[0]) and names[0] in ("", "Unnamed: 0") and all(names[1:]):
+        rest = [row[1:] for row in body]
+        if counts or (_shape(body, spec) is None and _shape(rest, spec) is not None):
+            note("skipped column 1, which numbers the rows")
+            return [[row[0]._replace(text=""), *row[1:]] for row in body]
+        raise ValueError(
+            "column 1 has no heading, so it may number the rows. Remove it, or give it a heading"
+        )
+    if counts and len(body) > 2 and _shape(body, spec) and spec.shape_signature[-1] == -1:
+        note("column 1 is read as values. If it numbers the rows, remove it")
     return rows
 
 
@@ -95,16 +127,19 @@ def _misfit(rows: list[Row], spec: TensorSpec, delimiter: str) -> ValueError:
     problem += f", and '{spec.name}' is {spec}"
     pairs = max(map(len, rows), default=0) == 2 and flat_shape(spec, len(rows)) is not None
     if delimiter == "," and pairs and not any("." in cell.text for row in rows for cell in row):
-        return ValueError(f"{problem}. If the commas are decimal marks, write points")
-    if width > 1 and not odd and table_shape(spec, len(rows), width - 1):
-        return ValueError(f"{problem}. If a column holds row numbers or labels, remove it")
-    return ValueError(f"{problem}. Give a row for each run of its last dimension, or use .npy")
+        remedy = "If the commas are decimal marks, write points"
+    elif width > 1 and not odd and table_shape(spec, len(rows), width - 1):
+        remedy = "If a column holds row numbers or labels, remove it"
+    else:
+        remedy = "Give a row for each run of its last dimension, or use .npy"
+    return ValueError(f"{problem}. {remedy}. {shape_advice(spec, 0 if odd else len(rows), width)}")
 
 
 def read_table(text: str, spec: TensorSpec, note: Callable[[str], None]) -> Array:
     lines = ["" if _COMMENT.match(line) else line for line in split_lines(text)]
     delimiter = _delimiter(lines)
-    rows = _trimmed(_rows(lines, delimiter, note), note)
+    rows = _without_row_numbers(_rows(lines, delimiter, note), lines, delimiter, spec, note)
+    rows = _trimmed(rows, note)
     if len(rows) > 1 and all(cell.text == str(at) for at, cell in enumerate(rows[0])):
         # pandas names columns 0, 1, 2...
         where = f"line {rows[0][0].line}"
@@ -118,10 +153,11 @@ def read_table(text: str, spec: TensorSpec, note: Callable[[str], None]) -> Arra
         raise _misfit(rows, spec, delimiter)
     if not rows:
         note("it has no values, so the input is empty")
-    elif len(rows[0]) == 1 and -1 in spec.shape_signature:
-        # In a single column, an empty row may be a missing value.
+    elif -1 in spec.shape_signature:
+        # A row of empty cells may be missing values, as may a blank line in a single column.
         for number in range(rows[0][0].line, rows[-1][0].line):
-            if not lines[number - 1].strip(' \t,;|"'):
+            line = lines[number - 1].strip()
+            if not line.strip(' \t,;|"') and (line or len(rows[0]) == 1):
                 note(f"skipped line {number}, which has no value")
                 break
     return values.reshape(shape)
