@@ -7,7 +7,7 @@ import sys
 
 
 def main() -> None:
-    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
+    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:  # noqa: SLF001
         # Names in models and packages are UTF-8, and so must be the arguments that refer to them.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # Collecting while numpy is imported, and again at exit, is a sixth of a short run.

@@ -5,14 +5,14 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from elftools.elf.elffile import ELFFile
 
 from . import macho
-from .declaration import Declaration, declarations_in
+from .binary import Binary
+from .declaration import declarations_in
 from .errors import PackageError, refusal
 
 MAX_MEMBERS = 2_000
@@ -32,43 +32,8 @@ _ABSOLUTE = {
 _NEARBY = {"x86_64": 2, "aarch64": 275}  # PC32, ADR_PREL_PG_HI21
 _ALLOC, _EXECUTABLE = 2, 4
 _FPUS_WITH_32_REGISTERS = (3, 5, 7)  # VFPv3, VFPv4 and Armv8, as TAG_FP_ARCH numbers them.
-# The SIMD form of a function, as in libmvec. Its name only looks like C++.
-VECTOR_FUNCTION = re.compile(r"_ZGV[a-z][NM](?:\d+|x)[a-zA-Z0-9]*_(\w+)")
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # LLVM's, bare and as Apple wraps it.
 _REBUILD = "Build it with `nnpkg build`, or with `cc -c -fPIC` and `ar rcs`."
-
-
-@dataclass
-class Binary:
-    shared: bool
-    arches: set[str] = field(default_factory=set)
-    # "darwin" or "android" if the code says that it is for one. Other ELF files give "linux".
-    systems: set[str] = field(default_factory=set)
-    soft_float: bool = False
-    uses_neon: bool = False  # Or the 32 double registers that come with it, on 32-bit Arm.
-    not_pic: list[str] = field(default_factory=list)  # Archive members.
-    functions: set[str] = field(default_factory=set)  # Those that another library can call.
-    defined: set[str] = field(default_factory=set)
-    undefined: set[str] = field(default_factory=set)
-    needed: dict[str, int] = field(default_factory=dict)  # Library: where the file names it.
-    soname: dict[str, int] = field(default_factory=dict)  # Its own name, if any, in the same way.
-    rpath: list[str] = field(default_factory=list)
-    runpath: list[str] = field(default_factory=list)
-    nearby: dict[str, str] = field(default_factory=dict)  # Symbol: a member that expects it near.
-    glibc: tuple[int, ...] = ()
-    declarations: list[Declaration] = field(default_factory=list)
-
-    @property
-    def is_cxx(self) -> bool:
-        return any(
-            name.startswith(("_Z", "__cxa_", "__gxx_")) and not VECTOR_FUNCTION.fullmatch(name)
-            for name in self.undefined
-        )
-
-    @property
-    def needs_libcxx(self) -> bool:
-        """Whether it was built against LLVM's C++ library, as zig does, and not GCC's."""
-        return any(re.search(r"St\d__(1|ndk1)", name) for name in self.undefined)
 
 
 def _members(data: bytes, place: str) -> Iterator[tuple[str, bytes]]:

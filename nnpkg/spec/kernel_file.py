@@ -14,7 +14,7 @@ from .manifest import FileRecord
 from .target import LibraryName, identifier
 
 if TYPE_CHECKING:
-    from .elf import Binary
+    from .binary import Binary
 
 TABLE_SYMBOL = "nnpkg_library"
 MAX_BYTES = 1 << 30

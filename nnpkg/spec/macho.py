@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from .binary import Binary
 from .declaration import declarations_in
-
-if TYPE_CHECKING:
-    from .elf import Binary
 
 MAGIC = b"\xcf\xfa\xed\xfe"
 _UNIVERSAL_MAGIC = b"\xca\xfe\xba\xbe"

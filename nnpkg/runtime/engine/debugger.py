@@ -23,7 +23,7 @@ def release_debugger(owners: object) -> None:
         return value is owners
 
     running = set()
-    for top in sys._current_frames().values():
+    for top in sys._current_frames().values():  # noqa: SLF001
         frame: FrameType | None = top
         while frame:
             running.add(id(frame))

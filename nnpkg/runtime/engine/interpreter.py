@@ -46,7 +46,7 @@ class Engine:
     @property
     def wrapper(self) -> Any:
         """The native object, whose methods reach every subgraph. Drop it before this one."""
-        return self._interpreter._interpreter
+        return self._interpreter._interpreter  # noqa: SLF001
 
 
 def load_delegate(path: str, options: Mapping[str, str]) -> Any:
@@ -56,4 +56,4 @@ def load_delegate(path: str, options: Mapping[str, str]) -> Any:
 
 
 def delegate_pointer(delegate: Any) -> int:
-    return int(delegate._get_native_delegate_pointer())
+    return int(delegate._get_native_delegate_pointer())  # noqa: SLF001

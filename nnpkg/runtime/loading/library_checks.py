@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+from ...spec.binary import VECTOR_FUNCTION
 from ...spec.declaration import LEVEL
-from ...spec.elf import VECTOR_FUNCTION
 from ...spec.errors import Finding
 from ...spec.kernel_file import KernelFile
 from ...spec.target import Target

@@ -13,7 +13,7 @@ from ...spec.target import Target
 from ..paths import GUARD_SOURCE, get_include
 
 if TYPE_CHECKING:
-    from ...spec.elf import Binary
+    from ...spec.binary import Binary
 
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
 # An old glibc, so that the result loads on old boards too. RISC-V has none before 2.27.
