@@ -1,6 +1,9 @@
-"""`nnpkg new` on the models that converters really write."""
+"""`nnpkg new`, also on the models that converters really write."""
 
+import os
+import re
 import runpy
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +11,19 @@ import pytest
 
 import nnpkg
 
-from builder import Model, chain
-from helpers import STRICT, X, archive, cli, data, registry, run
+from builder import Model, chain, fill_from
+from helpers import (
+    STRICT,
+    X,
+    archive,
+    cli,
+    data,
+    registry,
+    run,
+    same,
+    sh,
+    shared_library,
+)
 
 
 def test_every_real_model_gets_kernels_or_a_reason():
@@ -84,3 +98,64 @@ def test_a_finished_kernel_with_a_data_dependent_shape(language, edits):
 def test_a_free_batch_is_not_data_dependent():
     kernel = cli("new", chain("Op", shape=(-1, 4)).save(), "-o", "k").stdout.strip()
     assert "dynamic=True" not in Path(kernel).read_text()
+
+
+BODIES = {
+    "python": ('raise NotImplementedError("not implemented")', "return x + np.float32(idx)"),
+    "c": (
+        'return nnpkg_fail(node, "not implemented");',
+        "for (size_t i = 0; i < node->outputs[0]->count; ++i) y[i] = x[i] + options->idx_;\n"
+        "return NNPKG_OK;",
+    ),
+}
+
+
+@pytest.mark.parametrize("language", BODIES)
+def test_new_then_an_edit_then_run(language):
+    kernel = Path(
+        cli("new", fill_from(shape=(-1,)).save(), "-o", "k", "--lang", language).stdout.strip()
+    )
+    assert "not implemented" in cli("run", "model.tflite", "--op", kernel, status=1).stderr
+    assert "not implemented" in sh(sys.executable, "-m", "pytest", "k", status=1).stdout
+    kernel.write_text(kernel.read_text().replace(*BODIES[language]))
+    same(run("model.tflite", [X], registry(kernel)), [X + 3])
+    readme = re.findall(r"^    (.*)", Path("k/README.md").read_text(), re.MULTILINE)
+    path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
+    sh("sh", "-ec", "\n".join(readme), cwd="k", env=os.environ | {"PATH": path})
+    assert "not empty" in cli("new", "model.tflite", "-o", "k", status=1).stderr
+
+
+@pytest.mark.parametrize("language", BODIES)
+@pytest.mark.parametrize("op", ['a*/ "\n#error x??/', "'''\"\"\"\\\nimport os {0}", "../../é", "1"])
+def test_new_with_awkward_names_and_operands(op, language):
+    model = Model()
+    options = {
+        op.replace("é", ""): op,
+        "class": 1,
+        "x0": 2,
+        "int": 3,
+        "sizes": [1, 2],
+        "label": "*/",
+        "node": 1.5,
+    }
+    a = model.input(name=op, dtype="uint8", quant=([0.5], [3]))
+    strings = model.input((2,), "string")
+    first = model.custom(op, [a, -1, strings], [model.tensor(), model.tensor((), "int64")], options)
+    second = model.custom(
+        op, [model.const(X), a, strings], [model.tensor(), model.tensor()], options
+    )
+    kernel = cli(
+        "new", model.output(*first, *second).save(), "-o", "k", "--lang", language
+    ).stdout.strip()
+    assert Path(kernel).parent == Path("k")
+    if language == "c":
+        shared_library(kernel, "-std=c99")
+    assert "not implemented" in cli("run", "model.tflite", "--op", kernel, status=1).stderr
+    (test,) = Path("k").glob("test_*.py")
+    assert "not implemented" in sh(sys.executable, test, status=1).stderr
+
+
+def test_new_when_no_kernel_is_needed_or_can_help():
+    assert "has a kernel already" in cli("new", chain("NEG").save(), "-o", "k").stderr
+    assert "Edge TPU" in cli("new", data("models/*edgetpu*"), "-o", "k", status=1).stderr
+    assert not os.path.exists("k")

@@ -15,7 +15,7 @@ import pytest
 import nnpkg
 
 from builder import Model, chain
-from helpers import python, same, sh, write
+from helpers import FILLED, TEN, X, python, same, sh, write
 
 TEST = [sys.executable, "-m", "nnpkg", "test", "p"]
 
@@ -117,3 +117,34 @@ def test_a_hung_child_ends_with_the_command(how):
         except subprocess.TimeoutExpired:
             os.kill(child, signal.SIGKILL)
             raise
+
+
+def check(*arguments, status=0):
+    """In a process of its own, since the command forks."""
+    return sh(sys.executable, "-m", "nnpkg", "test", *arguments, "--trust", status=status)
+
+
+def test_record_and_compare(package):
+    np.save("x.npy", TEN)
+    assert "--record" in check(package, status=1).stderr
+    check(package, "--record", "-i", "x.npy")
+    assert "--force" in check(package, "--record", status=1).stderr
+    with h5py.File(package / "metadata/tc/expected.h5", "r+") as file:
+        same([file["value/0"][()]], [FILLED.astype(">f4")])
+        file["value/0"][4:7] = [1.1005, 1.2, 1.11]
+    nnpkg.pack(package, "p.zip")
+    assert (
+        "2 of 10 elements out of tolerance; the worst is [5]: 1.1, expected 1.2"
+        in check("p.zip", status=1).stdout
+    )
+    assert check("p.zip", "--atol", 0.2).stdout.startswith("ok")
+
+
+@pytest.mark.parametrize(
+    ("op", "message"), [("Crashes", "crashed with SIGABRT"), ("Hangs", "did not finish")]
+)
+def test_a_kernel_that_crashes_or_hangs_is_named(op, message, native):
+    np.save("x.npy", X)
+    nnpkg.pack(chain(op, "NEG", op).save(), "p", ops={op: native})
+    done = check("p", "--record", "-i", "x.npy", "--timeout", 3, status=1)
+    assert f"error: {op} (node 2): it {message}" in done.stderr

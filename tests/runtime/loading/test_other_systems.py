@@ -13,6 +13,8 @@ import nnpkg
 from builder import chain
 from helpers import archive, cli, codes, handmade, need_module, need_tool, sh, shared_library, write
 
+pytestmark = [pytest.mark.python_independent, pytest.mark.unsanitized]
+
 ARCH = os.uname().machine
 PLAIN = "void OpEval(float *x) { for (int i = 0; i < 64; ++i) x[i] += 1; }"
 USES_LIBC = "#include <errno.h>\nvoid OpEval(void) { errno = 0; }"

@@ -47,7 +47,8 @@ def agrees(model, provider, *runs):
     with nnpkg.Session(path) as engine, nnpkg.Session(path, providers=[provider]) as session:
         for inputs in runs:
             close(session.run(inputs), engine.run(inputs))
-        return sorted(n for s in session._plans[0].steps if s.provider for n in s.members)
+        (plan,) = session._runner.loader.plans
+        return sorted(n for s in plan.steps if s.source.provider for n in s.members)
 
 
 def normal(*shape):
