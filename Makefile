@@ -6,11 +6,16 @@ DEMO := build/demo
 # An editable install follows Python files by itself, but neither these nor a module that
 # becomes a package.
 NATIVE := pyproject.toml CMakeLists.txt $(shell find native nnpkg -name CMakeLists.txt -o -name '*.cc' -o -name '*.h' -o -name __init__.py)
+PACKAGED := $(NATIVE) $(shell find nnpkg -type f -not -name '*.pyc')
 # The newest is the last that LiteRT has a wheel for.
 OLDEST_PYTHON := 3.10
 NEWEST_PYTHON := 3.14
 MICROMAMBA ?= micromamba
 GRAPHS ?= 3000
+JOBS ?= 2
+# A file's tests stay in one worker, so that what they share is built once. In the order of their
+# names the slow files come early, and the workers end together.
+PARALLEL = --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-pythons test-oldest test-newest test-graphs lint sanitize sanitized-build bench
 
@@ -22,26 +27,30 @@ demo: $(VENV)/nnpkg.stamp
 	$(BIN)/nnpkg run $(DEMO)/FillFrom --trust -i $(DEMO)/x.npy
 
 test: $(VENV)/test.stamp
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) $(ARGS)
 
 test-pythons: test-oldest test-newest
 
+# Not `python -m pytest`, which would import nnpkg from this folder and not from the wheel.
+WHEEL_PYTEST = NNPKG_GRAPHS=200 $(<D)/bin/pytest $(PARALLEL) -m "not python_independent" $(ARGS)
+
 test-oldest: build/python-$(OLDEST_PYTHON)/lowest.stamp
-	$(<D)/bin/python -m pytest $(ARGS)
+	$(WHEEL_PYTEST)
 
 # Some peers have no wheel for it, so their tests may skip.
 test-newest: build/python-$(NEWEST_PYTHON)/latest.stamp
-	NNPKG_TEST_NO_SKIPS= $(<D)/bin/python -m pytest $(ARGS)
+	NNPKG_TEST_NO_SKIPS= $(WHEEL_PYTEST)
 
 lint: $(VENV)/test.stamp $(VENV)/lint.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --cache-dir build/imports
 	$(BIN)/mypy
 
 # The native code and the op library under the address and undefined-behaviour sanitizers.
 sanitized-build: $(VENV)/test.stamp $(VENV)/lint.stamp
 	$(BIN)/cmake -S . -B build/sanitize -DPython_EXECUTABLE=$(abspath $(BIN))/python -DNNPKG_SANITIZE=ON -DNNPKG_WERROR=ON
-	$(BIN)/cmake --build build/sanitize --parallel 2 -- --no-print-directory
+	$(BIN)/cmake --build build/sanitize --parallel $(JOBS) -- --no-print-directory
 	$(BIN)/cmake --install build/sanitize --prefix build/sanitize/install
 
 # Leak checks are off because Python frees little at exit; the soak test watches for leaks.
@@ -51,7 +60,8 @@ SANITIZED_PYTEST = \
   $(BIN)/python -m pytest --capture=sys -m "not unsanitized" $(ARGS)
 
 sanitize: sanitized-build
-	$(SANITIZED_PYTEST) tests/ops tests/runtime tests/project/test_real_models.py
+	$(SANITIZED_PYTEST) $(PARALLEL) tests/ops tests/runtime tests/native/test_headers.py \
+	  tests/project/test_real_models.py
 
 test-graphs: sanitized-build
 	NNPKG_GRAPHS=$(GRAPHS) $(SANITIZED_PYTEST) tests/generated/test_graphs.py
@@ -75,12 +85,23 @@ build/python-%/bin/python:
 	$(MICROMAMBA) create --yes --quiet --prefix $(CURDIR)/build/python-$* \
 	  --override-channels --channel conda-forge python=$* pip
 
-build/python-%/latest.stamp: $(NATIVE) | build/python-%/bin/python
-	$(@D)/bin/python -m pip install --quiet --prefer-binary --editable '.[test]'
+# One wheel for every Python.
+build/wheel/stamp: $(PACKAGED) | $(BIN)/python
+	rm -rf $(@D)
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir $(@D) .
 	touch $@
 
-# Each "name>=version" in pyproject.toml becomes the constraint name==version.
-build/python-%/lowest.stamp: $(NATIVE) | build/python-%/bin/python
-	grep -oE '"[A-Za-z][A-Za-z0-9_-]*>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > $(@D)/lowest.txt
-	$(@D)/bin/python -m pip install --quiet --prefer-binary --constraint $(@D)/lowest.txt --editable '.[test]'
+# A new build has the old one's version, so pip would keep that.
+INSTALL_WHEEL = $(@D)/bin/python -m pip uninstall --quiet --yes nnpkg && \
+  $(@D)/bin/python -m pip install --quiet --prefer-binary "$$(echo build/wheel/*.whl)[test]"
+
+build/python-%/latest.stamp: build/wheel/stamp | build/python-%/bin/python
+	$(INSTALL_WHEEL)
+	touch $@
+
+# Each "name>=version" among the project's dependencies becomes the constraint name==version.
+build/python-%/lowest.stamp: build/wheel/stamp | build/python-%/bin/python
+	sed -n '/^\[project\]/,/^\[tool\./p' pyproject.toml | \
+	  grep -oE '"[A-Za-z][A-Za-z0-9_-]*>=[0-9.]+' | sed 's/"//; s/>=/==/' > $(@D)/lowest.txt
+	$(INSTALL_WHEEL) --constraint $(@D)/lowest.txt
 	touch $@
