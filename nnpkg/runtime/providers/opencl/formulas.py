@@ -48,9 +48,11 @@ EXPRESSIONS = {
     "HARD_SWISH": "{0} * bound({0} / 6 + 0.5f, 0, 1)",
     "LEAKY_RELU": "{0} < 0 ? {0} * as_float({alpha}u) : {0}",
 }
-# The engine multiplies out one whole exponent, and stops at the largest finite float.
+# If all elements share an exponent that is within 1e-5 of a positive int, the engine multiplies
+# the power out. Each product stops at the largest finite float, and an exponent of 1 needs none.
 _POWER_OF_ONE_EXPONENT = (
-    "{1} >= 2 && {1} == floor({1}) ? bound(pow({0}, {1}), -FLT_MAX, FLT_MAX) : pow({0}, {1})"
+    "!({1} > 0.5f && {1} < 0x1p31f && fabs({1} - round({1})) < 1e-5f) ? pow({0}, {1})"
+    " : {1} < 1.5f ? {0} : bound(pow({0}, round({1})), -FLT_MAX, FLT_MAX)"
 )
 
 

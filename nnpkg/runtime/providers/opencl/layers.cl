@@ -63,8 +63,10 @@ __kernel void AVERAGE_POOL_2D(__global const float *x, __global float *y, WINDOW
   ITEM_PLACE;
   float sum = 0, cells = 0;
   FOR_WINDOW sum += x[PIXEL + o], ++cells;
-  // The engine gives the lower bound for NaN, unless the window is a single cell.
-  y[i] = bound(filter_h * filter_w > 1 ? fmax(sum / cells, low) : sum, low, high);
+  // XNNPACK gives the lower bound for NaN. It does not pool a single cell, and it leaves windows
+  // with gaps between them to LiteRT's own kernel, which keeps the NaN.
+  const bool drops_nan = filter_h * filter_w > 1 && stride_h <= filter_h && stride_w <= filter_w;
+  y[i] = bound(drops_nan ? fmax(sum / cells, low) : sum / cells, low, high);
 }
 
 __kernel void MAX_POOL_2D(__global const float *x, __global float *y, WINDOW_ARGUMENTS) {
