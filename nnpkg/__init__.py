@@ -1,10 +1,23 @@
 """Pack, validate and run TFLite models together with their custom ops.
 
+`Session` runs a package or a bare model, and `Registry` holds the app's own kernels. `pack` writes
+a package, and `validate` checks one. Every error that nnpkg raises derives from `Error`.
+
+Example:
+    ops = nnpkg.Registry()
+
+    @ops.op("Scale")
+    def scale(x, *, factor: float):
+        return x * factor
+
+    with nnpkg.Session("model.tflite", ops=ops) as session:
+        (y,) = session.run([x])
+
 The names here, and those in `nnpkg.providers` and `nnpkg.testing`, are the public
 interface. Everything else is internal.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from . import providers, testing
@@ -51,6 +64,7 @@ __all__ = [
 ]
 
 
+# The module that defines each name. Names that are not listed are modules themselves.
 _HOMES = {
     "runtime.session.stock_interpreter": ["delegate"],
     "runtime.kernels.kernel": ["Kernel"],
@@ -66,17 +80,20 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    """Each name is imported on first use, so that nobody waits for parts that they do not need."""
-    from importlib import import_module
+# A type checker that saw `__getattr__` would take any misspelt name for a valid one.
+if not TYPE_CHECKING:
 
-    if name not in __all__:
-        raise AttributeError(f"module 'nnpkg' has no attribute {name!r}")
-    home = next((home for home, names in _HOMES.items() if name in names), None)
-    module = import_module(f"nnpkg.{home or name}")
-    globals()[name] = getattr(module, name) if home else module
-    return globals()[name]
+    def __getattr__(name: str) -> object:
+        """Imports a public name on first use, which keeps `import nnpkg` quick."""
+        from importlib import import_module
 
+        if name not in __all__:
+            raise AttributeError(f"module 'nnpkg' has no attribute {name!r}")
+        home = next((home for home, names in _HOMES.items() if name in names), None)
+        module = import_module(f"nnpkg.{home or name}")
+        globals()[name] = getattr(module, name) if home else module
+        return globals()[name]
 
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        """Lists the public names, imported yet or not."""
+        return [*__all__, "__version__"]

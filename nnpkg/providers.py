@@ -1,4 +1,8 @@
-"""What an execution provider is written against."""
+"""Execution providers, which run some of a model's nodes on another device or library.
+
+To use one, pass it to `nnpkg.Session(path, providers=[...])`. To write one, subclass `Provider`,
+and check it with `nnpkg.testing.check_provider`.
+"""
 
 from .runtime.planning.graph import Graph, Group
 from .runtime.providers.opencl.provider import OpenCL

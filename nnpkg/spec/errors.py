@@ -31,7 +31,15 @@ class Finding(NamedTuple):
 
 
 class Error(Exception):
-    """The base of every error that nnpkg raises. `findings` has the details, if any."""
+    """The base of every error that nnpkg raises.
+
+    Args:
+        *causes: The lines of the message.
+
+    Attributes:
+        findings: The causes that `validate` would report, each with a `code`, `place`,
+            `message`, `remedy` and `severity`. It may be empty.
+    """
 
     def __init__(self, *causes: str | Finding) -> None:
         lines = (line for cause in causes for line in str(cause).split("\n"))
@@ -40,11 +48,11 @@ class Error(Exception):
 
 
 class PackageError(Error):
-    """A package, model or kernel file cannot be read or written."""
+    """A package, model or kernel file cannot be read, built or written."""
 
 
 class UnresolvedOpError(Error):
-    """The model has custom ops that nothing supplies."""
+    """The model has custom ops with no kernel. The message lists all of them."""
 
 
 class TrustError(Error):
@@ -52,11 +60,11 @@ class TrustError(Error):
 
 
 class InputError(Error):
-    """The inputs of a run do not fit the model."""
+    """An input's dtype, shape or name, or the number of inputs, does not fit the model."""
 
 
 class KernelError(Error):
-    """A kernel or provider is unfit, or failed."""
+    """A kernel or provider does not fit its node, or failed. A Python cause is chained to it."""
 
 
 # Tracebacks and pickles then name the public place.

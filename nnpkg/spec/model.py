@@ -24,14 +24,26 @@ MAX_RANK = 64  # numpy's own limit.
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """One operator of a model, as kernels, conditions and providers see it."""
+    """One operator of a model, as kernels, conditions and providers see it. Only nnpkg makes one.
+
+    Attributes:
+        op: A builtin's name, such as `CONV_2D`, or a custom op's.
+        custom: Whether it is a custom op.
+        version: The op's version in the model.
+        subgraph: The number of its subgraph.
+        index: Its position among that subgraph's nodes.
+        inputs: Its input tensors. None stands for an omitted one.
+        outputs: Its output tensors.
+        raw_options: A custom op's options, as the bytes in the model.
+        threads: How many threads its kernel may use.
+    """
 
     op: str
     custom: bool
     version: int
     subgraph: int
     index: int
-    inputs: tuple[TensorSpec | None, ...]  # None if omitted.
+    inputs: tuple[TensorSpec | None, ...]
     outputs: tuple[TensorSpec, ...]
     raw_options: bytes = field(repr=False)
     _decode: Callable[[], Mapping[str, Any]] = field(repr=False)
@@ -39,7 +51,7 @@ class Node:
 
     @cached_property
     def options(self) -> Mapping[str, Any]:
-        """A builtin's options, or a custom op's if they are a FlexBuffer map."""
+        """The options by name. Empty for a custom op whose options are no FlexBuffer map."""
         return MappingProxyType(self._decode())
 
     def __str__(self) -> str:

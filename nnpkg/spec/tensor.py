@@ -56,7 +56,13 @@ def describe(dtype: np.dtype[Any], shape: Sequence[int]) -> str:
 
 @dataclass(frozen=True)
 class Quantization:
-    """real = scale * (q - zero_point), for the whole tensor or along one axis."""
+    """How a tensor's integers stand for real numbers: real = scale * (integer - zero_point).
+
+    Attributes:
+        scales: One for the whole tensor, or one for each position along `axis`.
+        zero_points: One for each scale.
+        axis: The axis that several scales run along.
+    """
 
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]
@@ -64,11 +70,13 @@ class Quantization:
 
     @property
     def scale(self) -> float:
+        """The scale of the whole tensor. Raises ValueError if there are several."""
         (scale,) = self.scales
         return scale
 
     @property
     def zero_point(self) -> int:
+        """The zero point of the whole tensor. Raises ValueError if there are several."""
         (zero_point,) = self.zero_points
         return zero_point
 
@@ -77,8 +85,21 @@ class Quantization:
 class TensorSpec:
     """A tensor's shape, dtype and quantization.
 
-    Those from a model also have its `name`, its `index` in the subgraph, a
-    `shape_signature` with -1 for each free dimension, and a constant's `value`.
+    Those three alone decide whether two specs are equal, so tell a model's tensors apart by
+    `index`. The other arguments are filled in for a model's tensors. Each is an attribute too.
+
+    Args:
+        shape: The sizes. A model declares 1 for a free dimension.
+        dtype: Anything that `numpy.dtype` takes. Strings have the dtype `object`.
+        quantization: None if it is not quantized.
+        name: Its name in the model, or in a signature.
+        index: Its position among its subgraph's tensors.
+        shape_signature: The sizes with -1 for each free dimension. Default: `shape`.
+        value: A constant's data. None for other tensors, and for strings, sparse weights and
+            types below 8 bits.
+
+    Raises:
+        TypeError: `shape` is no sequence of numbers, or numpy does not know `dtype`.
     """
 
     shape: Shape
@@ -115,7 +136,14 @@ class TensorSpec:
         return describe(self.dtype, self.shape_signature)
 
     def accepts(self, shape: Sequence[int]) -> bool:
-        """Whether `shape` differs only in free dimensions."""
+        """Tells whether the tensor can be resized to a shape.
+
+        Args:
+            shape: The sizes to try.
+
+        Returns:
+            Whether they differ from the tensor's own only in its free dimensions.
+        """
         return len(shape) == len(self.shape_signature) and all(
             wanted in (-1, size) for wanted, size in zip(self.shape_signature, shape)
         )

@@ -188,12 +188,25 @@ def check_provider(
     tolerance: float = 1e-4,
     non_finite: bool = False,
 ) -> int:
-    """Runs `models` and generated graphs with the provider and without, and compares.
+    """Checks that a provider gives the CPU engine's results, on generated graphs and your models.
 
-    Each runs several times, also after a resize. Every other graph gives the provider
-    only a random part of what it asks for. Returns how many nodes it ran. Raises
-    KernelError on a difference beyond `tolerance` (absolute plus relative), or if it ran none.
-    `non_finite` adds as many graphs again, whose inputs hold NaN and infinities.
+    Each runs several times on random inputs, also after a resize. On every other generated
+    graph the provider gets only a random part of the nodes that it asks for.
+
+    Args:
+        provider: A `Provider`, or its name and options as `Session` takes them.
+        models: Paths of your own models or packages.
+        graphs: How many float32 graphs to generate.
+        seed: Chooses the graphs.
+        tolerance: An element passes within `tolerance * (1 + abs(expected))`.
+        non_finite: Adds as many graphs again, with NaN and infinities in their inputs.
+
+    Returns:
+        The number of nodes that the provider ran.
+
+    Raises:
+        KernelError: A result differs, or the provider failed or took no node.
+        Error: One of `models` cannot be opened or run, as for `Session`.
     """
     whole, random = make_provider(provider), np.random.default_rng(seed)
     taken = sum(_check(os.fspath(path), whole, os.fspath(path), tolerance) for path in models)

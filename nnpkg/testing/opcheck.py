@@ -61,15 +61,32 @@ def opcheck(
     atol: float = 1e-5,
     rtol: float = 1e-5,
 ) -> list[Array]:
-    """Runs the kernel that `ops` (or else the op library) has for `op`, and returns its outputs.
+    """Runs one kernel on the given inputs, with no model file, and checks it for common faults.
 
-    Raises KernelError if it gives a wrong shape, changes an input, leaves output
-    unwritten, writes out of bounds, is not deterministic, or differs from `reference`:
-    a function of the inputs and of the options in a map, or another Registry.
+    Args:
+        ops: The Registry with the kernel. Without one there, the op library's is used.
+        op: The op's name.
+        inputs: An array for each input, or None for an omitted one. To give one a
+            quantization, pass a `TensorSpec` with a `value`.
+        outputs: An array or `TensorSpec` with the right dtype and shape for each output.
+            Default: those of the reference function's results, or else of the first input.
+        options: The node's options, as a dict or as raw bytes.
+        version: The node's op version.
+        reference: What gives the right answer: another Registry, or a function that takes the
+            inputs, and a dict's options by keyword.
+        atol: The absolute difference from the reference that is allowed.
+        rtol: The relative difference that is allowed on top of that.
 
-    An input is an array, None if omitted, or a TensorSpec with a `value` to give it a
-    quantization. `outputs` have the right dtypes and shapes; by default those of the
-    reference function's results, or else of the first input.
+    Returns:
+        The kernel's outputs.
+
+    Raises:
+        KernelError: The kernel fails, gives a wrong shape, changes an input, leaves output
+            unwritten, writes out of bounds, is not deterministic, or differs from `reference`.
+        UnresolvedOpError: There is no kernel for `op`.
+
+    Example:
+        opcheck(ops, "Scale", [x], options={"factor": 2}, reference=lambda x, factor: x * factor)
     """
     specs = [None if value is None else _spec(value) for value in inputs]
     arrays = [spec and spec.value for spec in specs]

@@ -1,4 +1,4 @@
-"""Execution providers: the interface, and finding one by name."""
+"""Execution providers: the interface that they implement, and their errors."""
 
 from __future__ import annotations
 
@@ -13,51 +13,115 @@ from ..planning.graph import Graph, Group
 
 
 class DeviceMemory(Protocol):
-    """A device's memory. Buffers are opaque to nnpkg, and are freed by being dropped.
+    """A device's memory: what `Provider.memory` must be able to do.
 
-    Calls take effect in the order in which they were made, kernel launches included.
+    A buffer may be any object. nnpkg only passes it back, and frees it by dropping it. Calls
+    must take effect in the order in which they were made, kernel launches included.
     """
 
     def allocate(self, size: int) -> Any:
-        """A buffer of `size` bytes, which may be 0."""
+        """Makes a buffer on the device.
+
+        Args:
+            size: Its size in bytes, which may be 0.
+
+        Returns:
+            The buffer. Its content may be anything.
+        """
 
     def upload(self, buffer: Any, array: Array) -> None:
-        """Copies a contiguous array in. The array is valid only during the call."""
+        """Copies an array to the device.
+
+        Args:
+            buffer: One from `allocate`. It may be larger than the array.
+            array: A contiguous array, which is valid only during this call.
+        """
 
     def download(self, buffer: Any, array: Array) -> None:
-        """Waits for earlier work, and fills the array."""
+        """Waits for earlier work, and then copies from the device.
+
+        Args:
+            buffer: One from `allocate`. It may be larger than the array.
+            array: The contiguous array to fill.
+        """
 
 
 class DeviceKernel(Protocol):
     """What a provider with `memory` returns from `kernel` and `compile`."""
 
     def prepare(self, inputs: Sequence[TensorSpec | None]) -> Sequence[Sequence[int]]:
-        """Returns the outputs' shapes. Called again whenever an input's shape changes."""
+        """Gets ready to launch. It is called again whenever an input's shape changes.
+
+        Args:
+            inputs: The inputs with their present shapes. None stands for an omitted one.
+
+        Returns:
+            The shape of each output.
+        """
 
     def launch(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        """Starts the work on buffers. It need not wait for it."""
+        """Starts the work on the device. It need not wait for the result.
+
+        Args:
+            inputs: A buffer for each input, or None for an omitted one.
+            outputs: A buffer for each output.
+        """
 
 
 class Provider:
-    """Takes nodes away from the CPU engine. Override `get_capability`, and one of the others.
+    """The base class of an execution provider, which takes nodes away from the CPU engine.
 
-    Without `memory`, a kernel is what a Registry holds: a function, a class, or a
-    Kernel from `Registry.load`. With it, a kernel is a DeviceKernel.
+    Override `get_capability`, and `kernel` or `compile` or both. An exception from any of them,
+    or from a kernel, reaches the Session's caller as a KernelError that names the provider.
+
+    Attributes:
+        name: What messages and `nnpkg inspect` call it.
+        memory: None if its kernels work on numpy arrays. Each is then a function, a class, or a
+            Kernel from `Registry.load`. With a `DeviceMemory`, each is a `DeviceKernel`.
+
+    Example:
+        class Negate(nnpkg.providers.Provider):
+            def get_capability(self, graph):
+                return [node for node in graph.nodes if node.op == "NEG"]
+
+            def kernel(self, node):
+                return lambda x: -x
     """
 
     name = "provider"
     memory: DeviceMemory | None = None
 
     def get_capability(self, graph: Graph) -> Iterable[Node]:
-        """The nodes that this provider takes. Called for each subgraph."""
+        """Chooses the nodes that this provider takes. It is called for each subgraph.
+
+        Args:
+            graph: The subgraph. Its `nodes` are those that nobody has taken yet.
+
+        Returns:
+            Some of `graph.nodes`, but none with control flow, resources or variables.
+        """
         raise NotImplementedError(f"{type(self).__name__} has no get_capability")
 
     def kernel(self, node: Node) -> Any:
-        """The kernel for one node, or None to have it grouped. Called in planning: be quick."""
+        """Gives the kernel for one node. `nnpkg inspect` calls this too, so it should be quick.
+
+        Args:
+            node: One that `get_capability` chose.
+
+        Returns:
+            Its kernel, or None to have it grouped with its neighbours for `compile`.
+        """
         return None
 
     def compile(self, group: Group) -> Any:
-        """The kernel for a connected group of the nodes that have none of their own."""
+        """Makes one kernel for several nodes. It is called when the model is loaded.
+
+        Args:
+            group: Connected nodes for which `kernel` returned None.
+
+        Returns:
+            A kernel that takes `group.inputs` and gives `group.outputs`.
+        """
         raise NotImplementedError(f"it has no kernel for {group.nodes[0]}, and no compile")
 
 

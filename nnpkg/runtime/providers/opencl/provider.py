@@ -25,8 +25,16 @@ from .layers import CLAMPS, Layer, is_layer, operands
 class OpenCL(Provider):
     """Runs float32 layers, fused elementwise ops, and custom ops written in OpenCL C.
 
-    `device` is a number or part of a name; by default a GPU if there is one.
-    `source` is a .cl file, each kernel of which serves the custom op of its name.
+    Args:
+        device: The device's number, or part of its name. Default: a GPU, if there is one.
+        source: A `.cl` file. Each kernel in it serves the custom op of the same name.
+
+    Raises:
+        KernelError: pyopencl or the device is missing, or `source` does not compile.
+        OSError: `source` cannot be read.
+
+    Example:
+        session = nnpkg.Session("model.tflite", providers=[nnpkg.providers.OpenCL()])
     """
 
     name = "opencl"
@@ -43,10 +51,18 @@ class OpenCL(Provider):
         return list(filter(None, self._device.program(source).kernel_names.split(";")))
 
     def register(self, op: str, source: str, shape: ShapeRule | None = None) -> None:
-        """Serves a custom op with the kernel of that name in `source`.
+        """Adds a custom op that is written in OpenCL C.
 
-        It takes the inputs' and outputs' buffers, then options by name, and runs once
-        for each element of the first output. `shape` gives TensorSpecs after a resize.
+        Args:
+            op: The op's name in the model.
+            source: Source text with a kernel of that name. The kernel takes the inputs' buffers,
+                the outputs' buffers, and then numeric options by name. It runs once for each
+                element of the first output.
+            shape: Takes a `TensorSpec` for each input and options by keyword, and returns one
+                for each output. It is needed only if the model's inputs are resized.
+
+        Raises:
+            KernelError: The source does not compile or lacks the kernel, or the op has one already.
         """
         if identifier(op) in self._custom:
             raise KernelError(f"{op} already has OpenCL source.")
