@@ -2,14 +2,15 @@
 
 import atexit
 import gc
-import os
 import sys
+
+from .runtime.platform.processes import restart_in_utf8_mode
 
 
 def main() -> None:
-    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:  # noqa: SLF001
+    if sys.getfilesystemencoding() == "ascii":
         # Names in models and packages are UTF-8, and so must be the arguments that refer to them.
-        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+        restart_in_utf8_mode()
     # Collecting while numpy is imported, and again at exit, is a sixth of a short run.
     gc.disable()
     from .spec.errors import Error

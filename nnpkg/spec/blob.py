@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
+from ..runtime.platform.files import path_of_open_file, read_at
+
 # Smaller files are copied, so overwriting one cannot harm a session that is running.
 IN_MEMORY = 16 << 20
 CHUNK = 1 << 20
@@ -48,13 +50,13 @@ class Blob:
 
     @property
     def path(self) -> str | None:
-        return f"/proc/self/fd/{self._file.fileno()}" if self._file else None
+        return path_of_open_file(self._file) if self._file else None
 
     def chunks(self) -> Iterator[bytes]:
         for start in range(0, len(self.data), CHUNK):
             # Reading past the mapping keeps a large file out of resident memory.
             yield (
-                os.pread(self._file.fileno(), CHUNK, start)
+                read_at(self._file, start, CHUNK)
                 if self._file
                 else self.data[start : start + CHUNK]
             )

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 from typing import NamedTuple
 
+from ..runtime.platform import system as host_system
 from .errors import refusal
 
 _ALIASES = {
@@ -30,11 +30,11 @@ class Target(NamedTuple):
 
     @classmethod
     def host(cls) -> Target:
-        machine = os.uname().machine.lower()
+        machine = host_system.processor().lower()
         arch = _ARCHES.get(machine, machine)
         if sys.maxsize < 2**32:  # A 32-bit process on a 64-bit kernel.
             arch = {"x86_64": "i686", "aarch64": "armv7l"}.get(arch, arch)
-        return cls(arch, sys.platform)
+        return cls(arch, host_system.name())
 
     @classmethod
     def parse(cls, text: str) -> Target:

@@ -49,9 +49,10 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
     return dtype.names[0] if dtype.names else dtype.name
 
 
-def describe(dtype: np.dtype[Any], shape: Sequence[int]) -> str:
-    """As in `float32[?, 10]`."""
-    return f"{dtype_name(dtype)}[{', '.join('?' if n < 0 else str(n) for n in shape)}]"
+def describe(dtype: np.dtype[Any] | str, shape: Sequence[int]) -> str:
+    """As in `float32[?, 10]`, from a dtype or its name."""
+    name = dtype if isinstance(dtype, str) else dtype_name(dtype)
+    return f"{name}[{', '.join('?' if n < 0 else str(n) for n in shape)}]"
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.engine.delegate import Observer
+from ..runtime.platform.processes import peak_memory_bytes
 from ..runtime.session.package_runner import PackageRunner
 from ..spec.tensor import Array
 from .text_table import table
@@ -26,12 +26,6 @@ def time_runs(run: Callable[[], object], count: int | None, seconds: float = 2) 
         run()
         spans.append((start, clock()))
     return np.array(spans)
-
-
-def _peak_memory() -> float:
-    # ru_maxrss would count the parent's memory from before exec.
-    with open("/proc/self/status") as status:
-        return int(re.findall(r"VmHWM:\s*(\d+)", status.read())[0]) / 1024
 
 
 def _profile(
@@ -101,7 +95,7 @@ def bench(
             "p90_ms": float(np.percentile(times, 90)),
             "p99_ms": float(np.percentile(times, 99)),
             "max_ms": float(times.max()),
-            "peak_memory_mib": _peak_memory(),
+            "peak_memory_mib": peak_memory_bytes() / 2**20,
         }
         trace: list[Any] = []
         if profile:

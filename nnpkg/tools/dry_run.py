@@ -7,7 +7,6 @@ that it dislikes can crash it.
 from __future__ import annotations
 
 import json
-import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -16,6 +15,7 @@ from ..runtime.engine.loaded_model import LoadedModel
 from ..runtime.kernels.function import FunctionKernel
 from ..runtime.loading.package_kernels import PackageKernels
 from ..runtime.planning.plan import KernelSource, Plan, Step
+from ..runtime.platform.processes import crash_name, end_after
 from ..runtime.session.arguments import checked_shapes
 from ..spec.declaration import Declaration
 from ..spec.errors import Error, Finding, InputError, errors_in
@@ -72,8 +72,8 @@ def dry_run(package: Package, plans: Sequence[Plan], shapes: Shapes) -> list[Fin
             message = f"the engine could not be asked about it: {type(error).__name__}"
             findings.append(Finding("engine-unchecked", place, message, "Try a run.", "warning"))
             continue
-        if done.returncode < 0:
-            message = f"it crashes the engine ({signal.Signals(-done.returncode).name})"
+        if crash := crash_name(done.returncode):
+            message = f"it crashes the engine ({crash})"
             findings.append(Finding("engine-crashes", place, message, "Export the model again."))
         elif done.returncode:
             why = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
@@ -116,7 +116,7 @@ def _attempt(plan: Plan, shapes: Shapes, trust_shapes: bool) -> list[Finding]:
 
 
 def main() -> None:
-    signal.alarm(_SECONDS + 5)  # So that it ends even if its parent was killed.
+    end_after(_SECONDS + 5)  # So that it ends even if its parent was killed.
     package = read_package(sys.argv[1])
     plan = PackageKernels(package, Target.host()).plan(int(sys.argv[2]))
     shapes = json.loads(sys.argv[3])

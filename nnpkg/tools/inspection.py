@@ -18,7 +18,7 @@ from ..spec.kernel_file import KernelFile
 from ..spec.model import Model, Node
 from ..spec.package import Package
 from ..spec.target import Target
-from ..spec.tensor import TensorSpec, dtype_name
+from ..spec.tensor import TensorSpec, describe, dtype_name
 from .text_table import table
 
 
@@ -56,7 +56,7 @@ def _interface(interface: Interface) -> dict[str, Any]:
     return {side: list(map(_tensor, specs)) for side, specs in interface._asdict().items()}
 
 
-def _custom_node(model: Model, node: Node, supplier: str | None, reason: str) -> dict[str, Any]:
+def _custom_node(model: Model, node: Node, run_by: str | None, reason: str) -> dict[str, Any]:
     decoded = model.decoded_options(node.raw_options)
     return {
         "subgraph": node.subgraph,
@@ -65,13 +65,13 @@ def _custom_node(model: Model, node: Node, supplier: str | None, reason: str) ->
         "version": node.version,
         **_interface(Interface(node.inputs, node.outputs)),  # type: ignore[arg-type]
         "options": _plain(node.raw_options or None if decoded is None else decoded),
-        "supplier": supplier,
+        "supplier": run_by,
         "reason": reason,
     }
 
 
-def owners(plan: Plan) -> dict[tuple[int, int], tuple[str | None, str]]:
-    """Supplier and reason by subgraph and node, for all but the engine's builtin nodes."""
+def assignments(plan: Plan) -> dict[tuple[int, int], tuple[str | None, str]]:
+    """Who runs each node and why, by subgraph and index. The engine's builtins are left out."""
     found: dict[tuple[int, int], tuple[str | None, str]] = {
         (step.node.subgraph, member): (step.source.name, step.reason)
         for step in plan.steps
@@ -84,7 +84,7 @@ def owners(plan: Plan) -> dict[tuple[int, int], tuple[str | None, str]]:
 
 
 def _model(name: str, plan: Plan, per_node: bool) -> dict[str, Any]:
-    model, who = plan.model, owners(plan)
+    model, assigned = plan.model, assignments(plan)
     counts = Counter[str]()
     for code, count in Counter(model.node_codes.tolist()).items():
         counts[model.op_name(code)] += count
@@ -95,7 +95,7 @@ def _model(name: str, plan: Plan, per_node: bool) -> dict[str, Any]:
         "subgraphs": model.num_subgraphs,
         "op_counts": dict(counts.most_common()),
         "custom_nodes": [
-            _custom_node(model, n, *who[n.subgraph, n.index]) for n in model.custom_nodes
+            _custom_node(model, n, *assigned[n.subgraph, n.index]) for n in model.custom_nodes
         ],
         "groups": [
             {
@@ -120,7 +120,7 @@ def _model(name: str, plan: Plan, per_node: bool) -> dict[str, Any]:
                 "subgraph": graph,
                 "index": at,
                 "op": model.op_name(model.node_codes[row]),
-                "supplier": who.get((graph, at), (ENGINE,))[0],
+                "supplier": assigned.get((graph, at), (ENGINE,))[0],
             }
             for graph in range(model.num_subgraphs)
             for at, row in enumerate(model.node_rows(graph))
@@ -163,13 +163,6 @@ def describe_package(
     }
 
 
-def _type_text(tensor: dict[str, Any] | None) -> str:
-    if tensor is None:
-        return "omitted"
-    dims = ", ".join("?" if size < 0 else str(size) for size in tensor["shape_signature"])
-    return f"{tensor['dtype']}[{dims}]"
-
-
 def _interface_lines(owner: dict[str, Any], indent: str) -> list[str]:
     def quantization(found: dict[str, Any] | None) -> str:
         if not found:
@@ -179,7 +172,12 @@ def _interface_lines(owner: dict[str, Any], indent: str) -> list[str]:
         return f"scale {float(found['scales'][0]):.6g}, zero point {found['zero_points'][0]}"
 
     rows = [
-        [f"{side} {at}", tensor["name"], _type_text(tensor), quantization(tensor["quantization"])]
+        [
+            f"{side} {at}",
+            tensor["name"],
+            describe(tensor["dtype"], tensor["shape_signature"]),
+            quantization(tensor["quantization"]),
+        ]
         for side in ("input", "output")
         for at, tensor in enumerate(owner[side + "s"])
     ]
@@ -197,7 +195,12 @@ def _model_lines(model: dict[str, Any]) -> Iterator[str]:
         yield from _interface_lines(signature, "    ")
     yield "  ops: " + ", ".join(f"{op} x{count}" for op, count in model["op_counts"].items())
     for node in model["custom_nodes"]:
-        ins, outs = (", ".join(map(_type_text, node[side])) for side in ("inputs", "outputs"))
+        ins, outs = (
+            ", ".join(
+                describe(t["dtype"], t["shape_signature"]) if t else "omitted" for t in node[side]
+            )
+            for side in ("inputs", "outputs")
+        )
         options = json.dumps(node["options"])
         yield f"  custom node {place(node, node['index'])}: {node['op']}, version {node['version']}"
         yield f"    ({ins}) -> ({outs})"

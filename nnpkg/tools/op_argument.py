@@ -21,7 +21,7 @@ def split_name(text: str) -> tuple[str | None, str]:
 class OpArgument(NamedTuple):
     name: str | None
     path: str
-    entry: str | None = None
+    symbol: str | None = None
 
     @classmethod
     def parse(cls, text: str) -> OpArgument:

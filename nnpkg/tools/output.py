@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import re
@@ -14,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO
 
-from ..runtime.platform.files import exchange
+from ..runtime.platform.files import claim_folder, exchange, flush_to_disk
 from ..spec import manifest
 from ..spec.errors import PackageError, refusal
 from ..spec.package import open_source
@@ -51,22 +50,12 @@ def check_destination(path: str, inputs: Iterable[str], force: bool) -> None:
         raise refusal("output-exists", path, "it exists", "Give --force to replace it.")
 
 
-@contextlib.contextmanager
-def _locked(folder: str) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
-    finally:
-        os.close(descriptor)
-
-
 def _sweep(parent: str) -> None:
     """Removes what killed writers left. A live one holds its lock before it makes `new`."""
     for name in os.listdir(parent):
         folder = os.path.join(parent, name)
         if name.startswith(PARTIAL):
-            with contextlib.suppress(OSError), _locked(folder):
+            with contextlib.suppress(OSError), claim_folder(folder):
                 if os.listdir(folder) == ["new"]:
                     shutil.rmtree(folder)
 
@@ -74,11 +63,7 @@ def _sweep(parent: str) -> None:
 def _sync(path: str) -> None:
     inside = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
     for each in (path, *inside):
-        descriptor = os.open(each, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        flush_to_disk(each)
 
 
 @contextlib.contextmanager
@@ -111,7 +96,7 @@ def check_writable(path: str, keep: Iterable[str] = ()) -> None:
 
 
 @contextlib.contextmanager
-def staged(path: str) -> Iterator[str]:
+def replacing(path: str) -> Iterator[str]:
     """Yields a path at which to make a file or folder, which then takes the place of `path`."""
     with _writing(path) as real:
         os.makedirs(parent := os.path.dirname(real), exist_ok=True)
@@ -119,7 +104,7 @@ def staged(path: str) -> Iterator[str]:
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=PARTIAL, dir=parent))
             with contextlib.suppress(OSError):  # Not every file system has locks.
-                stack.enter_context(_locked(folder))
+                stack.enter_context(claim_folder(folder))
             yield (new := os.path.join(folder, "new"))
             _replace(new, real, os.path.join(folder, "old"))
 
@@ -139,7 +124,7 @@ def _replace(new: str, real: str, aside: str) -> None:
 
 
 def write_file(path: str, content: bytes) -> None:
-    with staged(path) as new, open(new, "wb") as file:
+    with replacing(path) as new, open(new, "wb") as file:
         file.write(content)
 
 

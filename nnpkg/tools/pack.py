@@ -24,7 +24,7 @@ from ..spec.text_file import decode_text, split_lines
 from ..spec.wiring import complete_wiring, execution_order
 from .build import BuildOptions, compile_libraries, default_name, finish_library, library_name
 from .op_argument import OpArgument
-from .output import PackageWriter, check_destination, is_zip_name, staged
+from .output import PackageWriter, check_destination, is_zip_name, replacing
 from .progress import chunks_with_progress
 from .validate import check_kernels
 
@@ -115,7 +115,7 @@ class _Draft:
     def add_kernels(
         self, op: OpArgument, file: KernelFile, target: Target | None, options: BuildOptions
     ) -> None:
-        offers = file.select(op.name, op.entry)
+        offers = file.select(op.name, op.symbol)
         for offer in offers:
             for other_target, other, place in self.added:
                 if offer.overlaps(other) and (target == other_target):
@@ -140,7 +140,7 @@ class _Draft:
     def write(self, output: str) -> None:
         package, records = self.package, {}
         code = {file.name: file.record for file in package.code if file.record}
-        with staged(output) as new, PackageWriter(new, is_zip_name(output)) as writer:
+        with replacing(output) as new, PackageWriter(new, is_zip_name(output)) as writer:
             for name, blob in sorted(self.files.items()):
                 digest = writer.add(name, chunks_with_progress(blob, name), len(blob.data))
                 if name in package.manifest.models or name.startswith("custom_op/"):
@@ -191,8 +191,8 @@ def _warn_of_unused(
 def _kernel_files(
     op: OpArgument, sources: Sequence[str], options: BuildOptions
 ) -> Iterator[tuple[Target | None, KernelFile]]:
-    if op.name and op.entry:
-        check_entry(op.name, op.entry, op.path)
+    if op.name and op.symbol:
+        check_entry(op.name, op.symbol, op.path)
     if is_source(op.path):
         yield from compile_libraries([op.path, *sources], options)
         return
@@ -226,10 +226,44 @@ def pack(
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
 ) -> Path:
-    """`nnpkg pack`: packs models, or an existing package, and returns `output`.
+    """Makes a package from models and kernels, as `nnpkg pack` does. No kernel is run.
 
-    `ops` maps op ids to kernel files, or lists values of `--op`. The other
-    arguments are the command's options. No kernel is run.
+    The package appears whole or not at all.
+
+    Args:
+        models: One or more `.tflite` or `.circle` files. Or one package, to add kernels to it
+            or to turn a directory into a zip and back.
+        output: The directory to make, or a zip if it ends in `.zip` or `.nnpkg`.
+        ops: Kernel files: C or C++ source, `.a`, `.so` or `.py`. Either a dict from an op's name
+            to `FILE[:SYMBOL]`, or a list of `[NAME=]FILE[:SYMBOL]`. Without a name, all the
+            file's ops are packed.
+        targets: The `ARCH-OS` names to compile for. Default: this machine.
+        build_type: "release" or "debug".
+        naming: What comes before the build type in a library's file name: "dash" or "dot".
+        config: One or more config files to put in the package.
+        allow_missing: Leaves custom ops that have no kernel to the app.
+        force: Replaces `output`, if it is a package and holds none of the inputs.
+        shared: Links `.so` files now, so that the board needs no linker.
+        cc: Compilers, each as `[TARGET=]COMMAND`.
+        sources: Further sources, compiled with each kernel.
+        includes: Folders for the compiler's include path.
+        cflags: Flags for the compiler.
+        ldflags: Flags for the linker. They need `shared`.
+        connect: Edges between models, each `M:S:I=M:S:I[,...]` (model, subgraph, position) from
+            an output to inputs. Default: outputs and inputs of one name are joined.
+        inputs: The package's own inputs, each `M:S:I`. Default: those that no edge feeds.
+        outputs: The package's own outputs, likewise. Default: those that feed no edge.
+
+    Returns:
+        The path of the package.
+
+    Raises:
+        UnresolvedOpError: A custom op has no kernel, and `allow_missing` is not set.
+        PackageError: An argument or file is invalid, a kernel does not compile, or `output`
+            exists or cannot be written.
+
+    Example:
+        nnpkg.pack("model.tflite", "model.nnpkg", ops={"FillFrom": "kernel.cc"})
     """
     paths, output = _several(models), os.fspath(output)
     if not paths:

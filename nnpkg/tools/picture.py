@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from xml.sax.saxutils import escape
 from ..runtime.planning.plan import Plan
 from ..spec.builtin_ops import CUSTOM, DEQUANTIZE
 from ..spec.errors import printable
-from .inspection import owners
+from .inspection import assignments
 
 _FILLS = {"port": "#ffffff", "builtin": "#e8eaed", "custom": "#ffd666", "missing": "#ff9c94",
           "claimed": "#a8d8ff"}  # fmt: skip
@@ -28,7 +27,7 @@ class _Box(NamedTuple):
 def _drawings(plans: Sequence[Plan]) -> dict[str, list[_Box]]:
     drawings = {}
     for position, plan in enumerate(plans):
-        model, who = plan.model, owners(plan)
+        model, assigned = plan.model, assignments(plan)
         for graph in range(model.num_subgraphs):
             boxes = [_Box(spec.name, str(spec), "port", ()) for spec in model.inputs(graph)]
             makers = {index: at for at, index in enumerate(model.graph_inputs.row(graph))}
@@ -37,12 +36,12 @@ def _drawings(plans: Sequence[Plan]) -> dict[str, list[_Box]]:
                 code = model.node_builtins[row]
                 if code == DEQUANTIZE and not sources:
                     continue  # Weights, which would drown the picture.
-                supplier = who.get((graph, at), ("",))[0]
-                kind = "custom" if code == CUSTOM else "claimed" if supplier else "builtin"
-                if supplier is None:
-                    kind, supplier = "missing", "no kernel"
+                run_by = assigned.get((graph, at), ("",))[0]
+                kind = "custom" if code == CUSTOM else "claimed" if run_by else "builtin"
+                if run_by is None:
+                    kind, run_by = "missing", "no kernel"
                 detail = ", ".join(
-                    filter(None, (f"node {at}", "custom" * (code == CUSTOM).item(), supplier))
+                    filter(None, (f"node {at}", "custom" * (code == CUSTOM).item(), run_by))
                 )
                 makers.update(dict.fromkeys(model.node_outputs.row(row), len(boxes)))
                 boxes.append(_Box(model.op_name(model.node_codes[row]), detail, kind, sources))
@@ -54,18 +53,22 @@ def _drawings(plans: Sequence[Plan]) -> dict[str, list[_Box]]:
 
 
 def to_dot(plans: Sequence[Plan]) -> str:
-    def quoted(text: str) -> str:
-        return re.sub(r'["\\]', r"\\\g<0>", escape(printable(text[:200])))
+    """The text for Graphviz to lay out. Writing it needs none of Graphviz's programs."""
+    import graphviz  # type: ignore[import-untyped]
 
-    lines = ["digraph nnpkg {", '  node [shape=box, style=filled, fontname="sans-serif"];']
+    def literal(text: str) -> str:
+        """Graphviz gives a meaning to backslashes and HTML entities in a label."""
+        return str(graphviz.escape(escape(printable(text[:200]))))
+
+    style = {"shape": "box", "style": "filled", "fontname": "sans-serif"}
+    graph = graphviz.Digraph("nnpkg", node_attr=style)
     for number, (title, boxes) in enumerate(_drawings(plans).items()):
-        lines.append(f'  subgraph cluster_{number} {{ label="{title}";')
-        for at, box in enumerate(boxes):
-            label = f"{quoted(box.title)}\\n{quoted(box.detail)}"
-            lines.append(f'    n{number}_{at} [label="{label}", fillcolor="{_FILLS[box.kind]}"];')
-            lines += [f"    n{number}_{source} -> n{number}_{at};" for source in box.sources]
-        lines.append("  }")
-    return "\n".join([*lines, "}\n"])
+        with graph.subgraph(name=f"cluster_{number}", graph_attr={"label": title}) as cluster:
+            for at, box in enumerate(boxes):
+                label = f"{literal(box.title)}\\n{literal(box.detail)}"
+                cluster.node(f"n{number}_{at}", label, fillcolor=_FILLS[box.kind])
+                cluster.edges((f"n{number}_{source}", f"n{number}_{at}") for source in box.sources)
+    return str(graph.source)
 
 
 def to_svg(plans: Sequence[Plan]) -> str:

@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import io
-import mmap
-import multiprocessing
 import os
 import shutil
-import signal
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 
 import numpy as np
 
 from ..runtime.engine.delegate import Observer
+from ..runtime.platform.isolation import child_process, shared_integers
+from ..runtime.platform.processes import crash_name
 from ..runtime.session.package_runner import PackageRunner
 from ..spec.errors import Error, KernelError, refusal
 from ..spec.source import PARTIAL
 from ..spec.tensor import Array, DoesNotFit, TensorSpec, convert, dtype_name, integer_range
 from .array_files.hdf5 import read_h5, write_h5
-from .output import check_writable, staged
+from .output import check_writable, replacing
 
 FOLDER = "metadata/tc"
 INPUT, EXPECTED = f"{FOLDER}/input.h5", f"{FOLDER}/expected.h5"
@@ -84,7 +82,7 @@ def record(session: PackageRunner, inputs: Sequence[Array], outputs: Sequence[Ar
     def left_out(parent: str, names: list[str]) -> list[str]:
         return [n for n in names if n.startswith(PARTIAL) or (parent == folder and n in files)]
 
-    with staged(folder) as new:
+    with replacing(folder) as new:
         if os.path.exists(folder):
             shutil.copytree(folder, new, symlinks=True, ignore=left_out)
         else:
@@ -94,28 +92,8 @@ def record(session: PackageRunner, inputs: Sequence[Array], outputs: Sequence[Ar
                 write_h5(file, arrays, specs)
 
 
-def _die_with_parent(lifeline: Connection) -> None:
-    """Has the system kill this process once the pipe's other end closes, however that happens.
-
-    A signal handler or a watching thread would need the GIL, which a hung kernel may hold.
-    """
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-    if lifeline.poll():  # It closed before we asked.
-        os._exit(1)
-
-
-def _child(
-    session: PackageRunner,
-    inputs: Sequence[Array],
-    pipe: Connection,
-    lifeline: Connection,
-    parents_end: Connection,
-) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C is the parent's to report.
-    parents_end.close()
-    _die_with_parent(lifeline)
+def _run_and_send(session: PackageRunner, inputs: Sequence[Array], pipe: Connection) -> None:
+    """Sends the names of the kernels' nodes, and then the outputs or an Error."""
     try:
         plans = session.loader.plan()
         pipe.send([[str(s.node) for s in plan.steps if s.delegated] for plan in plans])
@@ -126,36 +104,24 @@ def _child(
 
 def run_isolated(session: PackageRunner, inputs: Sequence[Array], seconds: float) -> list[Array]:
     """Runs an unprepared session in a child process, which a kernel may crash or hang."""
-    running = memoryview(mmap.mmap(-1, 4 * len(session.loader.positions))).cast("i")
+    running = shared_integers(len(session.loader.positions))
     session.loader.observers = {
         at: Observer(current=running[at : at + 1]) for at in range(len(running))
     }
-    context = multiprocessing.get_context("fork")
-    ours, theirs = context.Pipe(duplex=False)
-    lifeline, held = context.Pipe(duplex=False)
-    child = context.Process(target=_child, args=(session, inputs, theirs, lifeline, held))
-    child.start()
-    theirs.close()
-    lifeline.close()
     labels: list[list[str]] = []
-    try:
-        while ours.poll(seconds):
-            message = ours.recv()
-            if isinstance(message, Error):
-                raise message
-            if isinstance(message, tuple):
-                return list(message)
-            labels = message
-        what = f"it did not finish within {seconds:g} s (--timeout)"
-    except EOFError:
-        child.join()
-        status = child.exitcode or 0
-        how = f"crashed with {signal.Signals(-status).name}" if status < 0 else "ended the process"
-        what = f"it {how}"
-    finally:
-        child.kill()
-        child.join()
-        ours.close()
-        held.close()
+    with child_process(lambda pipe: _run_and_send(session, inputs, pipe)) as (child, messages):
+        try:
+            while messages.poll(seconds):
+                message = messages.recv()
+                if isinstance(message, Error):
+                    raise message
+                if isinstance(message, tuple):
+                    return list(message)
+                labels = message
+            what = f"it did not finish within {seconds:g} s (--timeout)"
+        except EOFError:
+            child.join()
+            crash = crash_name(child.exitcode or 0)
+            what = f"it crashed with {crash}" if crash else "it ended the process"
     culprits = [steps[step - 1] for steps, step in zip(labels, running) if 0 < step <= len(steps)]
     raise KernelError(f"{culprits[0] if culprits else 'Outside any kernel call'}: {what}.")

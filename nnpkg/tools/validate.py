@@ -28,7 +28,15 @@ _ENGINE_TARGETS = (Target("x86_64"), Target("aarch64"))
 
 
 class Coverage(NamedTuple):
-    """Who supplies one op on each target: a file, "library", "engine", or None."""
+    """Where one op's kernel comes from on each target.
+
+    Attributes:
+        op: The op's name.
+        version: The op's version in the model.
+        nodes: How many nodes use it.
+        suppliers: By target, the name of a file in the package, "library" for nnpkg's op
+            library, "engine" for LiteRT, or None if a node has no kernel.
+    """
 
     op: str
     version: int
@@ -38,7 +46,16 @@ class Coverage(NamedTuple):
 
 @dataclass(frozen=True)
 class Report:
-    """True if the package passes. Each finding has a code, severity, place, message and remedy."""
+    """What `validate` found. It is true if the package passes, and prints as the command does.
+
+    Attributes:
+        path: The package, as it was given.
+        target: The `ARCH-OS` that it was checked for.
+        ok: Whether it passes.
+        findings: Errors, then warnings, then notes. Each has a `code`, `severity`, `place`,
+            `message` and `remedy`.
+        coverage: For each op that needs a kernel, where that comes from on each target.
+    """
 
     path: str
     target: str
@@ -228,10 +245,25 @@ def _check(
 def validate(
     path: StrPath, *, target: str | None = None, strict: bool = False, shapes: Shapes | None = None
 ) -> Report:
-    """`nnpkg validate`: every finding for `target`, by default this machine.
+    """Checks whether a package will run, as `nnpkg validate` does. None of its code is run.
 
-    A package passes if there are no errors; with `strict`, no warnings either.
-    `shapes` gives inputs' shapes by name, for a model with free dimensions.
+    Args:
+        path: A package directory, a zip, or a `.tflite` or `.circle` model.
+        target: The board, as `ARCH-OS`. Default: this machine.
+        strict: Makes warnings fail the package, as errors do.
+        shapes: Inputs' shapes by name. For other free dimensions, a few sizes are tried.
+
+    Returns:
+        A report with every finding. A missing or damaged package is a finding too.
+
+    Raises:
+        PackageError: `target` is not a known target.
+        InputError: `shapes` names no input, or does not fit one.
+
+    Example:
+        report = nnpkg.validate("model.nnpkg", target="aarch64-linux")
+        if not report:
+            print(report)
     """
     board = Target.parse(target) if target else Target.host()
     findings: list[Finding] = []

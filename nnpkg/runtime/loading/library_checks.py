@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -14,6 +13,8 @@ from ...spec.errors import Finding
 from ...spec.kernel_file import KernelFile
 from ...spec.target import Target
 from ..engine.extension import Library
+from ..platform.libraries import C_RUNTIME
+from ..platform.system import glibc_version
 
 RUNTIME_LIBRARY = re.compile(
     r"(lib(c|m|mvec|dl|rt|pthread|stdc\+\+|gcc_s)|ld(-linux|64)[\w-]*)\.so.*"
@@ -34,9 +35,8 @@ _GNU_SYMBOL = re.compile(
 
 @cache
 def _c_runtime() -> list[Library]:
-    """All that an archive is linked against. Before glibc 2.34, libc held less of it."""
     libraries = []
-    for name in ("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "librt.so.1"):
+    for name in C_RUNTIME:
         with contextlib.suppress(OSError):
             libraries.append(Library(name))
     return libraries
@@ -122,7 +122,7 @@ def check_library(file: KernelFile, target: Target) -> Iterator[Finding]:
         remedy = "Pack it with --shared, or have zig or libc++ on the board."
         yield Finding("library-libcxx", place, message, remedy, "warning")
     if binary.glibc and target.os not in ("android", "darwin"):
-        here = tuple(map(int, re.findall(r"\d+", os.confstr("CS_GNU_LIBC_VERSION") or "")))
+        here = glibc_version()
         message = f"it needs glibc {_dotted(binary.glibc)} or later"
         if is_host and binary.glibc > here:
             remedy = f"This machine has {_dotted(here)}: build it here, or pack an archive."

@@ -19,7 +19,7 @@ from ...spec.errors import PackageError, refusal
 from ...spec.kernel_file import KernelFile
 from ...spec.source import raise_if_shortage, read_file
 from ..engine.extension import Library as SharedLibrary
-from ..platform.libraries import library_in_memory
+from ..platform.libraries import library_in_memory, users_library_folders
 from ..platform.unique_symbols import unique_symbols, with_own_statics
 from .library_checks import RUNTIME_LIBRARY
 
@@ -62,7 +62,7 @@ def _survey(file: KernelFile, path: str, inherited: Sequence[str], above: set[st
     inherited = [*map(expand, binary.rpath), *inherited]
     folders = [
         *(() if binary.runpath else inherited),
-        *filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")),
+        *users_library_folders(),
         *map(expand, binary.runpath),
     ]
     needs = {}

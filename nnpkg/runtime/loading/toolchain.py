@@ -11,6 +11,7 @@ from ...spec.errors import PackageError, refusal
 from ...spec.source import raise_if_shortage
 from ...spec.target import Target
 from ..paths import GUARD_SOURCE, get_include
+from ..platform.system import find_program, glibc_version
 
 if TYPE_CHECKING:
     from ...spec.binary import Binary
@@ -40,13 +41,6 @@ def is_source(path: str) -> bool:
     return path.lower().endswith(SOURCE_SUFFIXES)
 
 
-def _which(program: str) -> str | None:
-    """shutil.which, without the import time of shutil."""
-    folders = [""] if "/" in program else os.get_exec_path()
-    paths = (os.path.abspath(os.path.join(folder, program)) for folder in folders)
-    return next((p for p in paths if os.path.isfile(p) and os.access(p, os.X_OK)), None)
-
-
 def _command(text: str) -> tuple[str, ...]:
     import shlex
 
@@ -54,7 +48,7 @@ def _command(text: str) -> tuple[str, ...]:
         program, *arguments = shlex.split(text)
     except ValueError:
         program, arguments = text, []
-    if not (path := _which(program)):
+    if not (path := find_program(program)):
         raise refusal("no-compiler", text, "there is no such compiler", "Check --cc and $CC.")
     return (path, *arguments)
 
@@ -81,7 +75,7 @@ class Toolchain(NamedTuple):
             command = _command(given)
             return cls(target, command, os.path.basename(command[0]) == "zig")
         for name in ("cc", "gcc", "clang") if is_host else ():
-            if path := _which(name):
+            if path := find_program(name):
                 return cls(target, (path,))
         if zig := cls.zig(target):
             return zig
@@ -98,10 +92,12 @@ class Toolchain(NamedTuple):
     def identity(self) -> str:
         """Changes when the compiler or linker does, and costs no process to find out."""
         paths = [
-            os.path.realpath(path) for path in (self.cc[0], _which("ld"), GUARD_SOURCE) if path
+            os.path.realpath(path)
+            for path in (self.cc[0], find_program("ld"), GUARD_SOURCE)
+            if path
         ]
         stamps = [(path, os.stat(path).st_size, os.stat(path).st_mtime_ns) for path in paths]
-        return repr((self.cc, stamps, LINK_FLAGS, os.confstr("CS_GNU_LIBC_VERSION")))
+        return repr((self.cc, stamps, LINK_FLAGS, glibc_version()))
 
     def _driver(self, cxx: bool) -> tuple[str, ...]:
         """GCC and Clang take C++ under any name. zig finds its C++ library only as `c++`."""

@@ -1,4 +1,4 @@
-"""Giving the system's loader a library that is in memory."""
+"""The system's loader of shared libraries."""
 
 from __future__ import annotations
 
@@ -7,7 +7,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# All that an archive is linked against. Before glibc 2.34, libc held less of it.
+C_RUNTIME = ("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "librt.so.1")
 _CLOSE_ON_EXEC = 1
+
+
+def users_library_folders() -> list[str]:
+    """The folders that the environment adds to the loader's search."""
+    return list(filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))
 
 
 @contextmanager

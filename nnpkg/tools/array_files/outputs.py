@@ -10,7 +10,7 @@ import numpy as np
 
 from ...spec.errors import InputError
 from ...spec.tensor import Array, TensorSpec
-from ..output import check_writable, staged
+from ..output import check_writable, replacing
 from .inputs import H5, TABLES, suffix_of
 from .stored import for_numpy
 
@@ -54,7 +54,7 @@ class OutputFile:
             )
 
     def write(self, arrays: Sequence[Array]) -> None:
-        with staged(self._path) as new, open(new, "wb") as file:
+        with replacing(self._path) as new, open(new, "wb") as file:
             if self._suffix in H5:
                 from .hdf5 import write_h5
 

@@ -67,7 +67,7 @@ def _shapes(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict
 def load_ops(arguments: Sequence[str], build_type: str = "release") -> Registry:
     ops = Registry()
     for op in map(OpArgument.parse, arguments):
-        ops.load(op.path, op.name, symbol=op.entry, build_type=build_type)
+        ops.load(op.path, op.name, symbol=op.symbol, build_type=build_type)
     return ops
 
 

@@ -1,0 +1,36 @@
+"""Facts about this machine."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+
+
+def name() -> str:
+    """The operating system, as a target names it."""
+    return sys.platform
+
+
+def processor() -> str:
+    """The processor's architecture, as the system spells it."""
+    return os.uname().machine
+
+
+def glibc_version() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", os.confstr("CS_GNU_LIBC_VERSION") or "")))
+
+
+def user_cache_folder() -> str:
+    """Where the user's programs keep their caches."""
+    # What platformdirs gives. Importing that, with its pathlib, shutil and tempfile, would add
+    # about 15 ms to every run of a package that has an archive.
+    return os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+
+
+def find_program(program: str) -> str | None:
+    """The absolute path of a program that is given by its name or path."""
+    # shutil.which would have every run of an archive import shutil, and with it bz2 and lzma.
+    folders = [""] if "/" in program else os.get_exec_path()
+    paths = (os.path.abspath(os.path.join(folder, program)) for folder in folders)
+    return next((p for p in paths if os.path.isfile(p) and os.access(p, os.X_OK)), None)

@@ -1,0 +1,50 @@
+"""Facts about this machine, against the libraries that are too slow to import for a run."""
+
+import os
+import platform
+import shutil
+import signal
+import sys
+
+import platformdirs
+import pytest
+
+from nnpkg.runtime.platform import processes, system
+
+from helpers import sh, write
+
+
+@pytest.mark.parametrize("variable", [None, "", "/some/cache"])
+def test_the_cache_is_where_platformdirs_says(variable, monkeypatch):
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    if variable is not None:
+        monkeypatch.setenv("XDG_CACHE_HOME", variable)
+    assert system.user_cache_folder() == platformdirs.user_cache_dir()
+
+
+@pytest.mark.parametrize("program", ["sh", "no-such-program", "./tool", "./text", "./"])
+def test_programs_are_found_as_shutil_finds_them(program):
+    write("tool", "").chmod(0o755)
+    write("text", "")
+    expected = shutil.which(program)
+    assert system.find_program(program) == (expected and os.path.abspath(expected))
+
+
+def test_glibc_version():
+    assert ".".join(map(str, system.glibc_version())) == platform.libc_ver()[1]
+
+
+def test_every_crash_has_a_name():
+    names = map(processes.crash_name, (0, 3, -signal.SIGSEGV, -40))
+    assert list(names) == [None, None, "SIGSEGV", "signal 40"]
+
+
+@pytest.mark.parametrize(("options", "mode"), [((), "1"), (("-X", "utf8=0"), "0")])
+def test_a_restart_keeps_the_arguments_and_the_users_choice(options, mode):
+    script = """
+        import sys
+        from nnpkg.runtime.platform.processes import restart_in_utf8_mode
+        restart_in_utf8_mode()
+        print(sys.flags.utf8_mode, *sys.argv[1:])"""
+    done = sh(sys.executable, *options, write("app.py", script), "utf8")
+    assert done.stdout == f"{mode} utf8\n"
