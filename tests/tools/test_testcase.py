@@ -109,7 +109,11 @@ def test_a_hung_child_ends_with_the_command(how):
             ctypes.PyDLL(None).sleep(300)  # With the GIL held.
     """
     nnpkg.pack(chain("Op").save(), "p", ops=[write("k.py", kernel)])
-    with subprocess.Popen([*TEST, "--record", "--trust"], stdout=subprocess.PIPE) as command:
+    with subprocess.Popen(
+        [*TEST, "--record", "--trust"],
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # In case of nohup.
+    ) as command:
         child = int(command.stdout.readline())
         command.send_signal(how)
         try:
