@@ -84,7 +84,8 @@ class Runner {
 
   template <typename Function>
   void Visit(Function function) {
-    for (Ref *held : {&invoke_, &resize_, &allocate_, &on_error_, &delegate_}) function(*held);
+    for (Ref *held : {&invoke_, &arguments_, &resize_, &allocate_, &on_error_, &delegate_})
+      function(*held);
   }
 
  private:
@@ -116,7 +117,7 @@ class Runner {
   Ref Collect(bool into_out);
   [[noreturn]] void Fail(const char *action, bool guessed = false);
 
-  Ref delegate_, invoke_, resize_, allocate_, on_error_, subgraph_tuple_;
+  Ref delegate_, invoke_, resize_, allocate_, on_error_, arguments_;
   int32_t subgraph_ = 0;
   bool any_shape_ = false, in_place_ = false, takes_empty_ = false;
   Side inputs_, outputs_;

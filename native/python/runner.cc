@@ -67,11 +67,12 @@ void Runner::Init(PyObject *arguments) {
         &inputs, &PyDict_Type, &input_positions, &outputs, &PyDict_Type, &output_positions,
         &any_shape, &in_place, &takes_empty, &on_error);
   delegate_ = Ref::Share(delegate);
-  invoke_ = Attribute(engine, "Invoke");
+  // Unbound, with a ready tuple, since a bound method builds one for each call.
+  invoke_ = Attribute(Attribute(engine, "Invoke").get(), "__func__");
+  allocate_ = Attribute(Attribute(engine, "AllocateTensors").get(), "__func__");
   resize_ = Attribute(engine, "ResizeInputTensor");
-  allocate_ = Attribute(engine, "AllocateTensors");
   on_error_ = Ref::Share(on_error);
-  subgraph_tuple_ = Build("(i)", subgraph_);
+  arguments_ = Build("(Oi)", engine, subgraph_);
   any_shape_ = any_shape;
   in_place_ = in_place;
   takes_empty_ = takes_empty;
@@ -162,7 +163,7 @@ void Runner::Allocate(bool guessed) {
     Py_DECREF(done);
   }
   if (state.allocated) return;
-  PyObject *done = PyObject_Call(allocate_.get(), subgraph_tuple_.get(), nullptr);
+  PyObject *done = PyObject_Call(allocate_.get(), arguments_.get(), nullptr);
   if (!done) Fail("allocate", guessed);
   Py_DECREF(done);
   state.allocated = true;
@@ -249,7 +250,7 @@ Ref Runner::Run(PyObject *inputs, PyObject *out) {
   Feed();
   Delegate::Subgraph &state = delegate().subgraphs[subgraph_];
   if (state.ran_static) PlaceOutputs(into_out);
-  PyObject *done = PyObject_Call(invoke_.get(), subgraph_tuple_.get(), nullptr);
+  PyObject *done = PyObject_Call(invoke_.get(), arguments_.get(), nullptr);
   if (!done) Fail("run");
   Py_DECREF(done);
   if (in_place_ && !std::exchange(state.ran, true))

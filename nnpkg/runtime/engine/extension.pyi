@@ -91,14 +91,18 @@ class Runner:
     def close(self) -> None: ...
 
 class Gate:
-    """Holds `lock` around each call. `runners` is by signature key, and may change later."""
+    """Lets one thread in at a time. `runners` is by signature key, and may change later."""
 
-    def __init__(self, lock: Any, runners: dict[str | None, Runner], /) -> None: ...
+    def __init__(self, runners: dict[str | None, Runner], /) -> None: ...
     def run(self, inputs: object, signature: object, out: object, /) -> list[Array] | None:
         """None, with nothing run, if no runner takes the call or this thread is inside already."""
     def exclusively(self, action: Callable[[bool], _T], /) -> _T:
         """`action` gets whether this thread is inside already."""
-    def is_busy(self) -> bool: ...
+    def is_inside(self) -> bool: ...
+    def after_fork(self) -> bool:
+        """In a forked child: forgets the other threads. True if one of them was inside."""
+    def keep(self, seconds: float, /) -> bool:
+        """Shuts all other threads out for good. False if one stays inside for that long."""
 
 class Library:
     """A shared library, which is never unloaded. Raises OSError."""

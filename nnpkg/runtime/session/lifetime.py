@@ -24,12 +24,8 @@ class Exclusive:
 
     def __init__(self) -> None:
         self.direct_runners: dict[str | None, extension.Runner] = {}
-        self._new_gate()
+        self.gate = extension.Gate(self.direct_runners)
         _instances.add(self)
-
-    def _new_gate(self) -> None:
-        self._lock = threading.RLock()
-        self.gate = extension.Gate(self._lock, self.direct_runners)
 
     def exclusively(self, action: Callable[[], _T]) -> _T:
         def enter(is_inside: bool) -> _T:
@@ -43,17 +39,14 @@ class Exclusive:
         """Called in a child process, which has none of the parent's other threads."""
 
     def after_fork(self) -> None:
-        is_free = self._lock.acquire(blocking=False)
-        if is_free and self.gate.is_busy():  # One of its own kernels forked.
-            self._lock.release()
-            return
-        self._new_gate()
-        self.forked(was_running=not is_free)
+        was_running = self.gate.after_fork()
+        if not self.gate.is_inside():  # Otherwise one of the Session's own kernels forked.
+            self.forked(was_running)
 
     def before_exit(self) -> None:
         """Python ends a daemon thread abruptly, which the engine's frames do not survive."""
-        if self._lock.acquire(timeout=_EXIT_SECONDS):
-            extension.leak(self)  # Other threads now wait for the lock for good.
+        if self.gate.keep(_EXIT_SECONDS):
+            extension.leak(self)  # Other threads now wait at the gate for good.
 
 
 _instances: weakref.WeakSet[Exclusive] = weakref.WeakSet()

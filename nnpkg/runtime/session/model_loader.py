@@ -145,12 +145,11 @@ class ModelLoader:
     def fall_back(self, error: KernelError) -> bool:
         """Drops the provider that is to blame for an error, if there is one and that is allowed."""
         failed = getattr(error, "provider", None)
-        if not self._options.fallback or failed is None:
+        if not self._options.fallback or failed not in self.providers:
             return False
-        if failed in self.providers:  # Another thread may have dropped it.
-            warnings.warn(f"{error} Going on without that provider.", RuntimeWarning, stacklevel=2)
-            self.providers.remove(failed)
-            self.forget()
+        warnings.warn(f"{error} Going on without that provider.", RuntimeWarning, stacklevel=2)
+        self.providers.remove(failed)
+        self.forget()
         return True
 
     def unload(self) -> None:

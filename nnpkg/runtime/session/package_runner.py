@@ -90,17 +90,15 @@ class PackageRunner(Exclusive):
         _, interface, aliases = self._entry_point(key)
         return checked_shapes(shapes, interface.inputs, aliases, self.options.any_shape)
 
-    def _with_fallback(self, action: Callable[[], _T], error: KernelError | None = None) -> _T:
+    def _with_fallback(self, action: Callable[[], _T]) -> _T:
         """Runs `action` alone, and again for as long as a provider can be dropped for its error."""
 
         def attempts() -> _T:
-            if error and not self.loader.fall_back(error):
-                raise error
             while True:
                 try:
                     return action()
-                except KernelError as again:
-                    if not self.loader.fall_back(again):
+                except KernelError as error:
+                    if not self.loader.fall_back(error):
                         raise
 
         return self.exclusively(attempts)
@@ -133,18 +131,14 @@ class PackageRunner(Exclusive):
             raise
 
     def run(self, inputs: Any, key: str | None = None, out: Any = None) -> list[Array]:
-        failure = None
-        try:
-            if (results := self.gate.run(inputs, key, out)) is not None:
-                return results
-        except KernelError as error:
-            if not self.options.fallback:
-                raise
-            failure = error
-        return self._with_fallback(lambda: self._checked_run(inputs, key, out), failure)
+        results = self.gate.run(inputs, key, out)
+        return self.checked_run(inputs, key, out) if results is None else results
+
+    def checked_run(self, inputs: Any, key: str | None, out: Any) -> list[Array]:
+        """For a first run, and for arguments that are wrong or need converting."""
+        return self._with_fallback(lambda: self._checked_run(inputs, key, out))
 
     def _checked_run(self, given: Any, key: str | None, out: Any) -> list[Array]:
-        """For a first run, and for arguments that are wrong or need converting."""
         loader, (signature, interface, aliases) = self.loader, self._entry_point(key)
         models = loader.load(signature.subgraph)
         ordered = in_order(given, interface.inputs, "input", aliases)
@@ -154,7 +148,8 @@ class PackageRunner(Exclusive):
         if self._pipeline:
             return self._pipeline.run(models, inputs, out)
         runner = models[0].runner(signature)
-        self.direct_runners[key] = runner.native
+        if not (self.options.fallback and loader.providers):  # Only Python can fall back.
+            self.direct_runners[key] = runner.native
         return runner.run(inputs, out)
 
     def reset(self) -> None:

@@ -60,6 +60,7 @@ class Session:
         wanted = [providers] if isinstance(providers, str) else list(providers or ())
         options = Options(ops, trust, threads, wanted, fallback, model, build_type, any_shape)
         self._runner = PackageRunner(path, options)
+        self._gate = self._runner.gate  # Going through the runner would add a fifth to a small run.
         self._path = os.path.abspath(path)
 
     @property
@@ -129,7 +130,8 @@ class Session:
             KernelError: A kernel or the engine failed. The Session stays usable.
             Error: Anything that `prepare` raises, or the Session is closed.
         """
-        return self._runner.run(inputs, signature, out)
+        results = self._gate.run(inputs, signature, out)
+        return self._runner.checked_run(inputs, signature, out) if results is None else results
 
     def reset(self) -> None:
         """Returns kernels' state and the model's variables to how they were at the start.

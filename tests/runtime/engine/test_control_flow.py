@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
 import nnpkg
 
@@ -145,3 +146,58 @@ def test_a_signature_whose_subgraph_is_also_a_branch():
                 same(session.run({"x": X[:size]}, "branch2"), [abs(X[:size])])
             same(session.run([YES, X[:3]]), [X[:3] * 2])
             same(session.run([NO, X[:3]]), [abs(X[:3])])
+
+
+def stablehlo(model, op, inputs, outputs, table, **options):
+    model.builtin(op, inputs, outputs)
+    node = model.graph.operators[-1]
+    node.builtinOptions2Type = getattr(schema.BuiltinOptions2, table)
+    node.builtinOptions2 = getattr(schema, table + "T")(**options)
+
+
+@pytest.mark.parametrize("caller", ["composite", "case"])
+def test_other_callers_whose_shapes_stop_being_fixed(caller):
+    model = Model()
+    x, outputs = model.input((-1, 4)), [model.tensor((-1, 4)) for _ in "ab"]
+    if caller == "case":
+        inputs, branches = [model.const(0, "int32"), x], {"branchSubgraphIndices": [1]}
+        stablehlo(model, "STABLEHLO_CASE", inputs, outputs, "StablehloCaseOptions", **branches)
+    else:
+        options = {
+            "name": "a.b",
+            "decompositionSubgraphIndex": 1,
+            "compositeAttributes": [0, 0, 1, 0, 0, 36, 1],
+        }
+        stablehlo(
+            model, "STABLEHLO_COMPOSITE", [x], outputs, "StableHLOCompositeOptions", **options
+        )
+    model.output(*outputs).subgraph()
+    model.output(*[model.builtin("ABS", [model.custom("Twice", [model.input((-1, 4))])])] * 2)
+    with nnpkg.Session(model.save(), ops=registry(Twice=lambda x: x * 2)) as session:
+        for rows in (1, 3, 300, 1):
+            same(session.run([np.tile(X, (rows, 1))]), [np.tile(abs(2 * X), (rows, 1))] * 2)
+
+
+def test_a_branch_run_as_a_signature_with_an_input_that_it_never_reads():
+    constant = [lambda model, _: [model.const(X)]] * 2
+    with nnpkg.Session(two_branches(*constant, shape=(4,)).save()) as session:
+        session.prepare()
+        same(session.run([-X], "branch1"), [X])
+
+
+def test_a_failed_run_leaves_no_stale_shape():
+    faults = [None, "second", None]
+
+    def check(x):
+        assert not (fault := faults.pop(0)), fault
+        return x
+
+    model, ops = Model(), registry(Check=check)
+    ops.op("Positive", dynamic=True)(lambda x: x[x > 0])
+    kept = model.custom("Positive", [model.input()], [model.tensor((-1,))])
+    model.output(model.builtin("NEG", [kept]), model.custom("Check", [kept]))
+    with nnpkg.Session(model.save(), ops=ops) as session:
+        session.run([-abs(X)])
+        with pytest.raises(nnpkg.KernelError, match="second"):
+            session.run([X])
+        same(session.run([X]), [np.float32([-1, -3]), np.float32([1, 3])])

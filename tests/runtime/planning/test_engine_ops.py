@@ -92,6 +92,14 @@ def test_a_signature_needs_no_trust_or_imports_for_another_s_kernels(trust, erro
             session.run([X], "mine")
 
 
+def test_a_refused_signature_runs_once_it_has_its_kernel():
+    ops = nnpkg.Registry()
+    with nnpkg.Session(two_signatures(), ops=ops) as session:
+        session.run([X], "plain")
+        ops.op("Mine")(abs)
+        same(session.run([X], "mine"), [abs(X)])
+
+
 def test_a_subgraph_that_nothing_calls_needs_no_kernel():
     model = chain("NEG")
     model.subgraph()

@@ -113,3 +113,25 @@ def test_shapes_on_the_command_line():
     cli("bench", path, "--runs", "1", "--shape", "1,4,4,3")
     cli("test", nnpkg.pack(path, "p"), "--record", "--shape", "1,4,4,3")
     cli("test", "p")
+
+
+@pytest.mark.parametrize("op", ["MAX_POOL_2D", "AVERAGE_POOL_2D"])
+def test_an_empty_batch(op):
+    model, window = Model(), {"strideW": 2, "strideH": 2, "filterWidth": 2, "filterHeight": 2}
+    x, y = model.input((-1, 4, 4, 3)), model.tensor((-1, 2, 2, 3))
+    model.output(model.builtin(op, [x], [y], "Pool2DOptions", **window))
+    with nnpkg.Session(model.save()) as session:
+        for batch in (0, 2, 0):
+            same(session.run([np.ones((batch, 4, 4, 3), "f4")]), [np.ones((batch, 2, 2, 3), "f4")])
+
+
+@pytest.mark.parametrize("frame", [400, 397])
+def test_a_length_that_is_hard_to_guess_is_not_called_invalid(frame):
+    model = Model()
+    x, shape = model.input((1, -1), name="x"), model.const([-1, frame], "int32")
+    path = model.output(model.builtin("RESHAPE", [x, shape], [model.tensor((-1, frame))])).save()
+    assert nnpkg.validate(path)
+    np.save("x.npy", np.ones((1, 2 * frame), "f4"))
+    cli("bench", path, "-i", "x.npy", "--runs", "1")
+    done = cli("test", nnpkg.pack(path, "p"), "--record", status=int(frame == 397))
+    assert "--shape" in done.stderr

@@ -75,7 +75,7 @@ def warm(request, native):
         yield session, calls
 
 
-def test_a_warm_run_makes_two_python_calls(warm):
+def test_a_warm_run_makes_one_python_call(warm):
     session, calls = warm
     seen = []
     for call in calls:
@@ -87,7 +87,7 @@ def test_a_warm_run_makes_two_python_calls(warm):
         finally:
             sys.setprofile(None)
             gc.enable()
-        assert [code.co_name for code in seen] == ["run", "run"]
+        assert [code.co_name for code in seen] == ["run"]
         same(results, [call.expected])
 
 
