@@ -4,7 +4,7 @@ import atexit
 import gc
 import sys
 
-from .runtime.platform.processes import restart_in_utf8_mode
+from .platform.processes import restart_in_utf8_mode
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from ..runtime.platform.files import path_of_open_file, read_at
+from ..platform.files import path_of_open_file, read_at
 
 # Smaller files are copied, so overwriting one cannot harm a session that is running.
 IN_MEMORY = 16 << 20

@@ -6,7 +6,7 @@ import re
 import sys
 from typing import NamedTuple
 
-from ..runtime.platform import system as host_system
+from ..platform import system as host_system
 from .errors import refusal
 
 _ALIASES = {

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..platform.processes import peak_memory_bytes
 from ..runtime.engine.delegate import Observer
-from ..runtime.platform.processes import peak_memory_bytes
 from ..runtime.session.package_runner import PackageRunner
 from ..spec.tensor import Array
 from .text_table import table

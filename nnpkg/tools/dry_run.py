@@ -11,11 +11,11 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 
+from ..platform.processes import crash_name, end_after
 from ..runtime.engine.loaded_model import LoadedModel
 from ..runtime.kernels.function import FunctionKernel
 from ..runtime.loading.package_kernels import PackageKernels
 from ..runtime.planning.plan import KernelSource, Plan, Step
-from ..runtime.platform.processes import crash_name, end_after
 from ..runtime.session.arguments import checked_shapes
 from ..spec.declaration import Declaration
 from ..spec.errors import Error, Finding, InputError, errors_in

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO
 
-from ..runtime.platform.files import claim_folder, exchange, flush_to_disk
+from ..platform.files import claim_folder, exchange, flush_to_disk
 from ..spec import manifest
 from ..spec.errors import PackageError, refusal
 from ..spec.package import open_source

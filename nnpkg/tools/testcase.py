@@ -11,9 +11,9 @@ from multiprocessing.connection import Connection
 
 import numpy as np
 
+from ..platform.isolation import child_process, shared_integers
+from ..platform.processes import crash_name
 from ..runtime.engine.delegate import Observer
-from ..runtime.platform.isolation import child_process, shared_integers
-from ..runtime.platform.processes import crash_name
 from ..runtime.session.package_runner import PackageRunner
 from ..spec.errors import Error, KernelError, refusal
 from ..spec.source import PARTIAL

@@ -7,8 +7,8 @@ import hashlib
 import os
 from collections.abc import Callable
 
-from ..platform.private_folder import PrivateFolder
-from ..platform.system import user_cache_folder
+from ...platform.private_folder import PrivateFolder
+from ...platform.system import user_cache_folder
 
 _CHECKSUM_BYTES = 32
 

@@ -7,14 +7,14 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+from ...platform.libraries import C_RUNTIME
+from ...platform.system import glibc_version
 from ...spec.binary import VECTOR_FUNCTION
 from ...spec.declaration import LEVEL
 from ...spec.errors import Finding
 from ...spec.kernel_file import KernelFile
 from ...spec.target import Target
 from ..engine.extension import Library
-from ..platform.libraries import C_RUNTIME
-from ..platform.system import glibc_version
 
 RUNTIME_LIBRARY = re.compile(
     r"(lib(c|m|mvec|dl|rt|pthread|stdc\+\+|gcc_s)|ld(-linux|64)[\w-]*)\.so.*"

@@ -14,13 +14,13 @@ import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...platform.libraries import library_in_memory, users_library_folders
+from ...platform.unique_symbols import unique_symbols, with_own_statics
 from ...spec.blob import Blob
 from ...spec.errors import PackageError, refusal
 from ...spec.kernel_file import KernelFile
 from ...spec.source import raise_if_shortage, read_file
 from ..engine.extension import Library as SharedLibrary
-from ..platform.libraries import library_in_memory, users_library_folders
-from ..platform.unique_symbols import unique_symbols, with_own_statics
 from .library_checks import RUNTIME_LIBRARY
 
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")

@@ -8,14 +8,14 @@ import re
 import weakref
 from typing import NamedTuple
 
+from ...platform.libraries import library_in_memory
+from ...platform.unique_symbols import with_own_statics
 from ...spec.declaration import LEVEL, Declaration
 from ...spec.errors import Error, PackageError, errors_in, refusal
 from ...spec.kernel_file import TABLE_SYMBOL, KernelFile
 from ...spec.source import reading
 from ...spec.target import Target
 from ..engine.extension import Library
-from ..platform.libraries import library_in_memory
-from ..platform.unique_symbols import with_own_statics
 from .cache import cached
 from .toolchain import Toolchain
 

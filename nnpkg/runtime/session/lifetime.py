@@ -7,9 +7,9 @@ import weakref
 from collections.abc import Callable
 from typing import TypeVar
 
+from ...platform.processes import after_fork
 from ...spec.errors import Error
 from ..engine import extension
-from ..platform.processes import after_fork
 from .at_exit import call_last
 
 _T = TypeVar("_T")

@@ -3,7 +3,7 @@
 import pytest
 
 import nnpkg
-from nnpkg.runtime.platform.unique_symbols import unique_symbols, with_own_statics
+from nnpkg.platform.unique_symbols import unique_symbols, with_own_statics
 
 from builder import chain
 from helpers import X, registry, run, sh, shared_library, write

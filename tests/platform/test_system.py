@@ -9,7 +9,7 @@ import sys
 import platformdirs
 import pytest
 
-from nnpkg.runtime.platform import processes, system
+from nnpkg.platform import processes, system
 
 from helpers import sh, write
 
@@ -43,7 +43,7 @@ def test_every_crash_has_a_name():
 def test_a_restart_keeps_the_arguments_and_the_users_choice(options, mode):
     script = """
         import sys
-        from nnpkg.runtime.platform.processes import restart_in_utf8_mode
+        from nnpkg.platform.processes import restart_in_utf8_mode
         restart_in_utf8_mode()
         print(sys.flags.utf8_mode, *sys.argv[1:])"""
     done = sh(sys.executable, *options, write("app.py", script), "utf8")

@@ -1,4 +1,4 @@
-"""What differs between operating systems is used only in runtime/platform."""
+"""What differs between operating systems is used only in nnpkg.platform."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,7 @@ import pytest
 import nnpkg
 
 SOURCE = Path(nnpkg.__file__).parent
-PLATFORM = SOURCE / "runtime" / "platform"
+PLATFORM = SOURCE / "platform"
 MODULES = "fcntl|signal|resource|pwd|grp|termios|select|platform|multiprocessing"
 OS_NAMES = (
     r"uname|confstr|sysconf|gete?[ug]id|fork|register_at_fork|exec[lv]\w*|kill\w*|wait\w*|_exit"
