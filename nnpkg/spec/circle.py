@@ -12,6 +12,7 @@ from .blob import Blob
 from .errors import Finding, PackageError
 from .flatbuffer import Malformed, Tables
 from .model import Model, damaged
+from .model_edit import behind
 
 _OPS = ("INSTANCE_NORM", "BCQ_FULLY_CONNECTED", "BCQ_GATHER", "GRU", "RMS_NORM", "ROPE",
         "RUN_MODEL", "ATTENTION")  # fmt: skip
@@ -62,10 +63,6 @@ def _rewrite(model: Model) -> Blob:
     shift = len(head)
 
     patches = {at: struct.pack("<i", at + shift - vtable) for at, vtable in moved.items()}
-    for tables, slot in ((model.buffer_tables, 1), (model.node_tables, 9)):
-        offsets = tables.scalar(slot, "<i8")
-        for at, offset in zip(tables.position(slot)[offsets > 1], offsets[offsets > 1]):
-            patches[int(at)] = struct.pack("<q", offset + shift)
 
     struct.pack_into("<I4sHH", head, 0, table, b"TFL3", table - 8, 4 + 4 * _ROOT_SLOTS)
     struct.pack_into("<iI", head, table, table - 8, 3)
@@ -77,17 +74,7 @@ def _rewrite(model: Model) -> Blob:
             struct.pack_into("<H", head, 12 + 2 * slot, field - table)
             struct.pack_into("<I", head, field, (target - field) % (1 << 32))
 
-    def body() -> Iterator[bytes]:
-        done = 0
-        for at, patch in [*sorted(patches.items()), (len(data), b"")]:
-            if at < done:
-                raise Malformed("two of its tables overlap")
-            for start in range(done, at, 1 << 20):
-                yield data[start : min(start + (1 << 20), at)]
-            yield patch
-            done = at + len(patch)
-
-    return Blob.of_chunks(itertools.chain([bytes(head)], body()), shift + len(data))
+    return behind(bytes(head), model, patches)
 
 
 def from_circle(model: Model) -> Model:
