@@ -109,9 +109,11 @@ class Model:
         self.root = root
         self.version = int(root.scalar(0, "<u4")[0])
         codes, _ = root.tables(1)
-        # Old files have only the byte; new ones cap it at 127.
+        # Old files have only the byte; new ones cap it at 127. The engine takes the larger.
         byte_code, code = codes.scalar(0, "i1"), codes.scalar(3, "<i4")
-        self.codes = np.where(code != 0, code, byte_code)
+        # A negative code is one of circle's own ops, and must not pass for another.
+        stated = np.where(code, code, byte_code)
+        self.codes = np.where(stated < 0, stated, np.maximum(byte_code, code))
         self.code_names, self.code_versions = codes.vector(1), codes.scalar(2, "<i4", 1)
         self.buffer_tables, _ = root.tables(4)
         self.buffers = _outside_or_inline(self.buffer_tables.vector(0), self.buffer_tables, 1)
