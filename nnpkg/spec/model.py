@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -87,6 +87,17 @@ def _outside_or_inline(inline: Vectors, owners: Tables, offset_slot: int) -> Vec
         raise Malformed("data stored after the FlatBuffer runs past the end of the file")
     starts = np.where(outside, offsets, inline.starts)
     return Vectors(inline.data, starts, np.where(outside, sizes, inline.lengths))
+
+
+def _decoded(known: dict[bytes, Any], raw: bytes) -> Any:
+    if raw not in known:
+        known[raw] = decode_options(raw)
+    return known[raw]
+
+
+def _map(known: dict[bytes, Any], raw: bytes) -> Mapping[str, Any]:
+    decoded = _decoded(known, raw)
+    return fresh_options(decoded) if isinstance(decoded, dict) else {}
 
 
 class Model:
@@ -242,7 +253,8 @@ class Model:
             tuple(None if i < 0 else self.tensor(subgraph, i) for i in self.node_inputs.row(row)),
             tuple(self.tensor(subgraph, i) for i in self.node_outputs.row(row)),
             raw,
-            (lambda: self._map(raw)) if custom else (lambda: self._builtin_options(row)),
+            # `custom_nodes` keeps these, so a link back to the model would keep its bytes alive.
+            partial(_map, self._options, raw) if custom else partial(self._builtin_options, row),
         )
 
     @cached_property
@@ -251,13 +263,7 @@ class Model:
 
     def decoded_options(self, raw: bytes) -> Any:
         """Raises OptionsTooLarge."""
-        if raw not in self._options:
-            self._options[raw] = decode_options(raw)
-        return self._options[raw]
-
-    def _map(self, raw: bytes) -> Mapping[str, Any]:
-        decoded = self.decoded_options(raw)
-        return fresh_options(decoded) if isinstance(decoded, dict) else {}
+        return _decoded(self._options, raw)
 
     def _builtin_options(self, row: int) -> Mapping[str, Any]:
         union, tags, tables = "BuiltinOptions", self.option_tags, self.option_tables
