@@ -78,9 +78,9 @@ def damaged(place: str, why: object) -> PackageError:
 
 def _outside_or_inline(inline: Vectors, owners: Tables, offset_slot: int) -> Vectors:
     """Models over 2 GB keep bulk data past the FlatBuffer, at an offset from the file's start."""
-    offsets = owners.scalar(offset_slot, "<i8")
-    if not offsets.any():
+    if not owners.has(offset_slot):
         return inline
+    offsets = owners.scalar(offset_slot, "<i8")
     sizes, outside = owners.scalar(offset_slot + 1, "<i8"), offsets != 0
     outside &= offsets != 1  # The converter's placeholder.
     if (outside & ((offsets < 0) | (sizes < 0) | (sizes > len(inline.data) - offsets))).any():
@@ -156,9 +156,9 @@ class Model:
 
     @staticmethod
     def _read_signatures(root: Tables) -> dict[str, Signature]:
-        tables, _ = root.tables(7, 1000)
-        if not len(tables):
+        if not root.has(7):
             return {}
+        tables, _ = root.tables(7, 1000)
 
         def texts(owners: Tables, slot: int) -> list[str]:
             names = owners.vector(slot)
@@ -179,7 +179,7 @@ class Model:
         return len(self.graphs)
 
     def num_tensors(self, subgraph: int) -> int:
-        return int(self.tensor_bounds[subgraph + 1] - self.tensor_bounds[subgraph])
+        return int(self.tensor_bounds.item(subgraph + 1) - self.tensor_bounds.item(subgraph))
 
     def is_offered(self, subgraph: int) -> bool:
         """Whether the engine lets delegates see a subgraph."""
@@ -190,7 +190,7 @@ class Model:
 
     @cached_property
     def node_graphs(self) -> Array:
-        return np.repeat(np.arange(self.num_subgraphs), np.diff(self.node_bounds))
+        return np.arange(self.num_subgraphs).repeat(self.node_bounds[1:] - self.node_bounds[:-1])
 
     @cached_property
     def node_builtins(self) -> Array:
@@ -205,23 +205,23 @@ class Model:
         return bool(self.variables[self.tensor_bounds[subgraph] + index])
 
     def tensor(self, subgraph: int, index: int) -> TensorSpec:
-        row = int(self.tensor_bounds[subgraph]) + index
+        row = self.tensor_bounds.item(subgraph) + index
         if row not in self._tensors:
             self._tensors[row] = self._read_tensor(row, index)
         return self._tensors[row]
 
     def _read_tensor(self, row: int, index: int) -> TensorSpec:
-        code, shape = int(self.types[row]), tuple(self.shapes.row(row))
+        code, shape = self.types.item(row), tuple(self.shapes.row(row))
         quantization = value = None
-        if self.scales.lengths[row]:
+        if self.scales.lengths.item(row):
             scales, zeros = self.scales.values(row, "<f4"), self.zero_points.values(row, "<i8")
             zeros = zeros if len(zeros) == len(scales) else (zeros or (0,))[:1] * len(scales)
             quantization = Quantization(scales, zeros, int(self.quantized_axes[row]))
-        buffer = self.tensor_buffers[row]
-        size = self.buffers.lengths[buffer] if buffer else 0
+        buffer = self.tensor_buffers.item(row)
+        size = self.buffers.lengths.item(buffer) if buffer else 0
         # Unpacking strings or sub-byte weights here would copy them.
         if size and TYPES[code][1] >= 8 and not self.sparse[row]:
-            start = self.buffers.starts[buffer]
+            start = self.buffers.starts.item(buffer)
             value = decode(memoryview(self.blob.data)[start : start + size], code, shape)
         signature = tuple(self.shape_signatures.row(row))
         return TensorSpec(
@@ -259,7 +259,7 @@ class Model:
 
     @cached_property
     def custom_nodes(self) -> tuple[Node, ...]:
-        return tuple(map(self.node, np.flatnonzero(self.node_builtins == CUSTOM).tolist()))
+        return tuple(map(self.node, (self.node_builtins == CUSTOM).nonzero()[0].tolist()))
 
     def decoded_options(self, raw: bytes) -> Any:
         """Raises OptionsTooLarge."""

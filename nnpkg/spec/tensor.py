@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -152,7 +153,7 @@ class TensorSpec:
 
 def decode(data: Any, code: int, shape: Shape) -> Array:
     """The array in a tensor's bytes: a view, but for strings and types below 8 bits."""
-    count = int(np.prod(shape, dtype=np.int64)) if shape else 1
+    count = math.prod(shape)
     if code == STRING:
         result = np.empty(count, object)
         if count:

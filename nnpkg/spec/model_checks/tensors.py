@@ -71,7 +71,8 @@ def _check_data(checker: Checker, counts: Array) -> None:
         "model-buffer",
         lambda row: f"{checker.tensor(row)} is both a variable and a constant",
     )
-    if np.count_nonzero(external := model.tensor_tables.scalar(_EXTERNAL_BUFFER_SLOT, "<u4")):
+    if model.tensor_tables.has(_EXTERNAL_BUFFER_SLOT):
+        external = model.tensor_tables.scalar(_EXTERNAL_BUFFER_SLOT, "<u4")
         read = checker.reads.rows[checker.reads.indices >= 0]
         checker.report(
             (external != 0) & checker.among(read, checker.outputs.rows),
