@@ -4,8 +4,8 @@ BIN := $(VENV)/bin
 SAMPLE := samples/FillFrom
 DEMO := build/demo
 # An editable install follows Python files by itself, but neither these nor a module that
-# becomes a package.
-NATIVE := pyproject.toml CMakeLists.txt $(shell find native nnpkg -name CMakeLists.txt -o -name '*.cc' -o -name '*.h' -o -name __init__.py)
+# becomes a package. The build also indexes the op library's Python files.
+NATIVE := pyproject.toml CMakeLists.txt $(shell find native nnpkg -name CMakeLists.txt -o -name '*.cc' -o -name '*.h' -o -name __init__.py -o -path 'nnpkg/ops/*.py')
 PACKAGED := $(NATIVE) $(shell find nnpkg -type f -not -name '*.pyc')
 # The newest is the last that LiteRT has a wheel for.
 OLDEST_PYTHON := 3.10
