@@ -21,13 +21,6 @@ def glibc_version() -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", os.confstr("CS_GNU_LIBC_VERSION") or "")))
 
 
-def user_cache_folder() -> str:
-    """Where the user's programs keep their caches."""
-    # What platformdirs gives. Importing that, with its pathlib, shutil and tempfile, would add
-    # about 15 ms to every run of a package that has an archive.
-    return os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-
-
 def find_program(program: str) -> str | None:
     """The absolute path of a program that is given by its name or path."""
     # shutil.which would have every run of an archive import shutil, and with it bz2 and lzma.

@@ -6,20 +6,11 @@ import shutil
 import signal
 import sys
 
-import platformdirs
 import pytest
 
 from nnpkg.platform import processes, system
 
 from helpers import sh, write
-
-
-@pytest.mark.parametrize("variable", [None, "", "/some/cache"])
-def test_the_cache_is_where_platformdirs_says(variable, monkeypatch):
-    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
-    if variable is not None:
-        monkeypatch.setenv("XDG_CACHE_HOME", variable)
-    assert system.user_cache_folder() == platformdirs.user_cache_dir()
 
 
 @pytest.mark.parametrize("program", ["sh", "no-such-program", "./tool", "./text", "./"])

@@ -8,14 +8,19 @@ import os
 from collections.abc import Callable
 
 from ...platform.private_folder import PrivateFolder
-from ...platform.system import user_cache_folder
 
 _CHECKSUM_BYTES = 32
 
 
 def _location() -> str:
-    chosen = os.environ.get("NNPKG_CACHE_DIR")
-    return os.path.abspath(chosen or os.path.join(user_cache_folder(), "nnpkg"))
+    if chosen := os.environ.get("NNPKG_CACHE_DIR"):
+        return os.path.abspath(chosen)
+    import platformdirs  # Slow to import, so only a run that needs it waits.
+
+    try:
+        return os.path.abspath(platformdirs.user_cache_dir("nnpkg"))
+    except RuntimeError as error:  # The user has no home, as in some containers.
+        raise OSError(error) from None
 
 
 def _checksum(name: str, content: bytes) -> bytes:
