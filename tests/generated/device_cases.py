@@ -74,7 +74,7 @@ def rounding(g):
     if op == "SOFTMAX":
         _last(g, g.add(op, [x], (x.dtype, x.shape), beta=g.random.choice([1.0, 0.5])))
     elif op == "LOG":
-        _last(g, add_unary(g, op, _without_nan(g, x)))
+        _last(g, add_unary(g, op, _without_nan(g, x, infinities=False)))
     elif op == "DIV":
         _last(g, add_binary(g, op, x, activation=_activation(g)))
     else:

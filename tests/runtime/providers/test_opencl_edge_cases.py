@@ -98,10 +98,11 @@ def test_unary_ops_on_nan_and_infinities(opencl):
 
 
 @on_x86
-def test_log_passes_on_a_nan_of_either_sign(opencl):
+def test_log_follows_ieee_where_the_engine_s_answer_varies(opencl):
     model = chain("LOG", shape=(-1,))
-    assert agrees(model, opencl, [VALUES[1:]]) == [0]
-    assert np.isnan(run(model, [np.float32([NAN, -NAN])], providers=[opencl])).all()
+    assert agrees(model, opencl, [VALUES[np.inf > VALUES]]) == [0]
+    (y,) = run(model, [np.float32([NAN, -NAN, np.inf])], providers=[opencl])
+    np.testing.assert_array_equal(y, [NAN, NAN, np.inf])
 
 
 @on_x86

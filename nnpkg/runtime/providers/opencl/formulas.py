@@ -17,7 +17,7 @@ PRELUDE = """\
 float bound(float x, float low, float high) { return x < low ? low : x > high ? high : x; }
 """
 
-# The tests in NEG, RSQRT, EXP and LOG repeat XNNPACK's departures from IEEE arithmetic.
+# The tests in NEG, RSQRT and EXP repeat XNNPACK's departures from IEEE arithmetic.
 EXPRESSIONS = {
     "ADD": "{0} + {1}",
     "SUB": "{0} - {1}",
@@ -34,7 +34,7 @@ EXPRESSIONS = {
     "SQRT": "sqrt({0})",
     "RSQRT": "{0} == 0 ? NAN : 1 / sqrt({0})",
     "EXP": "isnan({0}) ? 0.f : exp({0})",
-    "LOG": "{0} == INFINITY ? 88.37626f : log({0})",
+    "LOG": "log({0})",
     "SIN": "sin({0})",
     "COS": "cos({0})",
     "FLOOR": "floor({0})",
