@@ -45,8 +45,8 @@ def run_python(*arguments, path=None, **options):
 
 
 def write_index(**options):
-    """With only numpy, as in an isolated build."""
-    return run_python("-m", "nnpkg.runtime.loading.op_index", path=["bare"], **options)
+    """As an isolated build does it: with only numpy, and leaving no bytecode to go stale."""
+    return run_python("-B", "-m", "nnpkg.runtime.loading.op_index", path=["bare"], **options)
 
 
 def add(name, text):
