@@ -9,6 +9,20 @@ from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 
+def _string_bytes(items):
+    offsets = np.cumsum([4 * (len(items) + 2), *map(len, items)])
+    return np.array([len(items), *offsets], "<i4").tobytes() + b"".join(items)
+
+
+def flex_bytes(op, node_def):
+    """A Flex node's options. The converter writes both as strings, whatever bytes they hold."""
+    builder = flexbuffers.Builder()
+    with builder.Vector():
+        builder.String(op)
+        builder._WriteBlob(node_def, append_zero=True, type_=flexbuffers.Type.STRING)
+    return bytes(builder.Finish())
+
+
 class Model:
     def __init__(self):
         self.model = schema.ModelT(
@@ -43,10 +57,11 @@ class Model:
         return self.graph.inputs[-1]
 
     def const(self, value, dtype="float32", **kwargs):
-        value = np.asarray(value, dtype)
+        value = np.asarray(value, object if dtype == "string" else dtype)
+        data = _string_bytes(value.ravel().tolist()) if dtype == "string" else value.tobytes()
         index = self.tensor(value.shape, dtype, **kwargs)
         self.graph.tensors[index].buffer = len(self.model.buffers)
-        self.model.buffers.append(schema.BufferT(data=np.frombuffer(value.tobytes(), np.uint8)))
+        self.model.buffers.append(schema.BufferT(data=np.frombuffer(data, np.uint8)))
         return index
 
     def like(self, index):

@@ -62,6 +62,23 @@ void KeepVariableOrder(engine::Context *context, const std::unordered_set<int> &
   }
 }
 
+// The same goes for a step that uses a resource, or that has no output and so is only run for its
+// effect. The engine does not see a resource that stays inside a partition.
+bool HasEffect(engine::Context *context, const Step &step) {
+  auto is_resource = [&](int index) {
+    return index >= 0 && engine::FileType(context->tensors[index].type) == NNPKG_RESOURCE;
+  };
+  return step.output_indices.empty() ||
+         std::any_of(step.input_indices.begin(), step.input_indices.end(), is_resource);
+}
+
+void KeepPartitionOrder(engine::Context *context, const engine::Delegate *ours) {
+  for (int index : ExecutionPlan(context)) {
+    engine::Node &node = NodeAt(context, index);
+    node.has_side_effect |= node.delegate == ours;
+  }
+}
+
 // The engine would cut a fused step wherever one of its nodes is ready early. While
 // it partitions, the last node stands for the whole step and the others write nothing.
 class Disguise {
@@ -150,6 +167,7 @@ engine::Status ClaimSubgraph(Delegate &delegate, engine::Context *context) {
   std::vector<int> claimed;
   std::unordered_set<int> variables;
   std::vector<Step *> fused;
+  bool has_effects = false;
   delegate.claiming.assign(plan.empty() ? 0 : *std::max_element(plan.begin(), plan.end()) + 1, {});
   for (Step *step : subgraph->steps) {
     step->claimed = std::all_of(step->nodes.begin(), step->nodes.end(),
@@ -165,6 +183,8 @@ engine::Status ClaimSubgraph(Delegate &delegate, engine::Context *context) {
     step->node.threads = options.threads ? options.threads : std::max(context->threads, 1);
     for (int tensor : step->input_indices)
       if (tensor >= 0 && context->tensors[tensor].is_variable) variables.insert(tensor);
+    if (HasEffect(context, *step))
+      has_effects = NodeAt(context, step->nodes.back()).has_side_effect = true;
     for (int node : step->nodes) delegate.claiming[node] = step;
     claimed.insert(claimed.end(), step->nodes.begin(), step->nodes.end());
     if (step->nodes.size() > 1) fused.push_back(step);
@@ -181,6 +201,7 @@ engine::Status ClaimSubgraph(Delegate &delegate, engine::Context *context) {
         context->replace(context, kPartition, Array(NewArray(claimed)).get(), &delegate.handle);
   }
   KeepVariableOrder(context, variables);
+  if (has_effects) KeepPartitionOrder(context, &delegate.handle);
   return status;
 }
 

@@ -14,14 +14,16 @@ CallSite &SiteOf(engine::Node *node) {
 
 // The engine takes a loop value that grows from [0, n] to [1, n], or shrinks so, for a
 // scalar that became a vector of one, and then copies it as if its size stayed the same.
-// It also overlooks that the size of a string tensor does not follow from its shape.
+// It also overlooks that the size of a string tensor does not follow from its shape, and that an
+// object cannot be shared like an array.
 void NoticeChangingSizes(const CallSite &site, engine::Context *context, engine::Node *node) {
   const Subgraph &body = site.delegate->subgraphs[site.callees[1]];
   if (*site.is_dynamic || !body.context) return;
   auto same_size = [&](int input, int output) {
     const engine::Tensor &before = body.context->tensors[input],
                          &after = body.context->tensors[output];
-    return engine::FileType(before.type) != NNPKG_STRING && Count(before.dims) == Count(after.dims);
+    const int dtype = engine::FileType(before.type);
+    return dtype != NNPKG_STRING && !HoldsObject(dtype) && Count(before.dims) == Count(after.dims);
   };
   if (std::equal(body.inputs.begin(), body.inputs.end(), body.outputs.begin(), body.outputs.end(),
                  same_size))

@@ -5,6 +5,8 @@
 #ifndef NNPKG_CORE_H_
 #define NNPKG_CORE_H_
 
+#define NNPKG_LEVEL 2
+
 #include "nnfw_experimental.h"
 #include "nnpkg_kernel.h"
 
@@ -109,6 +111,10 @@ void nnpkg_describe(nnpkg_delegate *, int32_t subgraph, int32_t index, nnpkg_ten
 /* Fills a string input, with one string for each element of its present shape. */
 nnpkg_status nnpkg_fill_strings(nnpkg_delegate *, int32_t subgraph, int32_t index,
                                 const nnpkg_string *);
+/* An object with one reference, for the caller to release. As for nnpkg_new_object. */
+nnpkg_object *nnpkg_make_object(const char *kind, void *value, void (*destroy)(void *));
+/* Fills a variant or resource input. */
+nnpkg_status nnpkg_fill_object(nnpkg_delegate *, int32_t subgraph, int32_t index, nnpkg_object *);
 /* Whether a run leaves every tensor of the subgraph where it is. */
 int32_t nnpkg_is_static(nnpkg_delegate *, int32_t subgraph);
 /* Has the engine use `data` for an input or output of a static subgraph, and returns the address

@@ -157,6 +157,7 @@ int32_t nnpkg_first_taken_step(nnpkg_delegate *delegate) {
 }
 
 nnpkg_status nnpkg_reset(nnpkg_delegate *delegate) {
+  Delegate::Of(delegate).shared.clear();
   for (nnpkg::Step &step : Delegate::Of(delegate).steps)
     if (step.op.reset) NNPKG_TRY(step.Call(step.op.reset));
   return NNPKG_OK;

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <map>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -15,7 +16,9 @@
 
 #include "core.h"
 #include "engine_abi.h"
+#include "held_objects.h"
 #include "platform.h"
+#include "thread_pool.h"
 
 namespace nnpkg {
 
@@ -45,6 +48,7 @@ struct Value {
   bool dynamic = false;   // Its kernel sets its shape in eval.
   bool late = false;      // Its shape is known only during a run.
   Buffer own;             // For an internal value that is late.
+  ObjectRef object;       // For an internal variant or resource.
 
   bool SetDims(const int32_t *values, int rank);  // False if they make no shape.
 };
@@ -94,7 +98,7 @@ struct Step {
   nnpkg_lock *lock = nullptr;
   Delegate *delegate = nullptr;
   Phase phase = kIdle;
-  bool has_dynamic = false;
+  bool has_dynamic = false;  // Or an object, which eval has to set too.
   bool late = false;  // An input's shape is known only during a run, so prepare waits for that.
   bool prepared = false;
   bool claimed = false;  // The engine has handed its nodes over.
@@ -136,6 +140,8 @@ struct Delegate {
   std::vector<Step *> claiming;  // By node, while a subgraph is being claimed.
   Buffer scratch;
   nnpkg_lock *held = nullptr;
+  std::map<std::string, ObjectRef> shared;
+  std::unique_ptr<ThreadPool> pool;  // Made on first use.
 
   engine::Delegate *surveyed = nullptr;
   bool observed = false, timed = false;
@@ -199,6 +205,7 @@ nnpkg_status ForCaller(nnpkg_delegate *given, Body body) {
 
 // Has the engine keep a tensor on the heap, and wait for the run to learn its shape.
 inline void MakeDynamic(engine::Tensor &tensor) {
+  if (tensor.allocation == engine::kObject) return;
   if (std::exchange(tensor.allocation, engine::kHeap) != engine::kHeap) tensor.data = nullptr;
 }
 

@@ -13,7 +13,8 @@ enum Allocation : int {
   kArena = 2,
   kHeap = 4,
   kPersistentConstant = 5,
-  kBorrowed = 6
+  kBorrowed = 6,
+  kObject = 7
 };
 enum Code : int {
   kDelegateCode = 51,
@@ -56,6 +57,13 @@ struct Tensor {
   Affine *quantization;
   void *unused_96;
   IntArray *dims_signature;
+};
+
+// What `data` points to in a tensor whose allocation is kObject. The engine only calls these.
+struct Object {
+  virtual ~Object() = default;
+  // Overwrites `target`, or makes a new one if that is null.
+  virtual Object *CloneTo(Object *target) const = 0;
 };
 
 struct Node {

@@ -48,6 +48,7 @@ struct Fences {
   uint8_t poison;
 
   void Add(Value &value, std::string name, bool input) {
+    if (HoldsObject(value.tensor.dtype)) return;
     Swap &swap = swaps.emplace_back(
         Swap{&value, std::move(name), value.tensor.data, Fenced(value.tensor.bytes, poison)});
     if (input) std::copy_n(static_cast<uint8_t *>(swap.real), value.tensor.bytes, swap.copy.data());

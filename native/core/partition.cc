@@ -32,7 +32,7 @@ class Partition {
                                [](Value *input) { return input && input->late; });
       if (!step->late && PrepareStep(*step)) return delegate_.Report(context_);
       for (Value *output : step->outputs) {
-        output->late = step->late || output->dynamic;
+        output->late = (step->late || output->dynamic) && !HoldsObject(output->tensor.dtype);
         if (output->internal) continue;
         if (output->late) MakeDynamic(context_->tensors[output->index]);
         if (!output->late && step->Allocate(*output)) return delegate_.Report(context_);
@@ -130,6 +130,7 @@ class Partition {
     value.tensor.data = running || constant ? source.data : nullptr;
     if (value.tensor.dtype == NNPKG_STRING)
       value.tensor.bytes = value.tensor.data ? source.bytes : 0;
+    if (HoldsObject(value.tensor.dtype)) value.tensor.data = running ? ObjectIn(source) : nullptr;
   }
 
   // Gives internal values memory, which passes on once their last reader has run.
@@ -143,7 +144,7 @@ class Partition {
     std::vector<size_t> vacant, sizes;
     for (Step *step : steps_) {
       for (Value *value : step->outputs) {
-        if (!value->internal || value->late) continue;
+        if (!value->internal || value->late || HoldsObject(value->tensor.dtype)) continue;
         if (vacant.empty()) {
           vacant.push_back(sizes.size());
           sizes.push_back(0);

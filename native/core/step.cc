@@ -22,6 +22,7 @@ nnpkg_status SetShape(nnpkg_node *node, int32_t index, int32_t rank, const int32
   Value *output = Output(step, index);
   if (!output) return NNPKG_ERROR;
   if (rank < 0 || (rank && !dims)) return step.Fail("it set a shape with no dimensions given");
+  if (HoldsObject(output->tensor.dtype)) return NNPKG_OK;  // It has no shape.
   const bool running = step.phase == Step::kEvaluating;
   if (running && !output->dynamic) {
     if (std::equal(dims, dims + rank, output->dims.begin(), output->dims.end())) return NNPKG_OK;
@@ -41,7 +42,7 @@ nnpkg_status SetDynamic(nnpkg_node *node, int32_t index) {
   if (step.phase != Step::kPreparing) return step.Fail("nnpkg_set_dynamic belongs in prepare");
   Value *output = Output(step, index);
   if (!output) return NNPKG_ERROR;
-  output->dynamic = true;
+  output->dynamic = !HoldsObject(output->tensor.dtype);
   return NNPKG_OK;
 }
 
@@ -70,6 +71,63 @@ nnpkg_status RequestScratch(nnpkg_node *node, size_t bytes) {
   return step.Fail("out of memory for " + std::to_string(bytes) + " bytes of scratch");
 }
 
+nnpkg_status SetObject(nnpkg_node *node, int32_t index, nnpkg_object *object) {
+  Step &step = Step::Of(node);
+  Value *output = Output(step, index);
+  if (!output) return NNPKG_ERROR;
+  if (step.phase != Step::kEvaluating || !HoldsObject(output->tensor.dtype))
+    return step.Fail("an object belongs in a variant or resource output, in eval");
+  if (!object) return step.Fail("it gave output " + std::to_string(index) + " no object");
+  if (output->internal)
+    output->object = ObjectRef(object);
+  else
+    PutObject(step.context()->tensors[output->index], object);
+  output->tensor.data = object;
+  output->shaped = true;
+  return NNPKG_OK;
+}
+
+nnpkg_status NewObject(nnpkg_node *node, int32_t index, const char *kind, void *value,
+                       void (*destroy)(void *)) {
+  const ObjectRef object = ObjectRef::Adopt(nnpkg_make_object(kind ? kind : "", value, destroy));
+  if (!object.get()) throw std::bad_alloc();
+  return SetObject(node, index, object.get());
+}
+
+nnpkg_status Share(nnpkg_node *node, const char *name, nnpkg_object *object) {
+  Step::Of(node).delegate->shared[name] = ObjectRef(object);
+  return NNPKG_OK;
+}
+
+nnpkg_object *Shared(nnpkg_node *node, const char *name) {
+  const auto &shared = Step::Of(node).delegate->shared;
+  const auto found = shared.find(name);
+  return found == shared.end() ? nullptr : found->second.get();
+}
+
+nnpkg_status ParallelFor(nnpkg_node *node, size_t count, size_t grain, nnpkg_task task,
+                         void *context) {
+  Step &step = Step::Of(node);
+  if (!count) return NNPKG_OK;
+  // Only the C++ runtime that threw an exception can read it, so the kernel's guard catches it.
+  auto run = [&](size_t begin, size_t end, int thread) {
+    auto body = [&] { task(context, begin, end, thread); };
+    if (!step.guard) return body();
+    auto call = [](void *given) { (*static_cast<decltype(body) *>(given))(); };
+    char message[512];
+    if (step.guard(call, &body, message, sizeof message)) throw std::runtime_error(message);
+  };
+  const size_t most_ranges = count / std::max<size_t>(grain, 1);
+  if (node->threads < 2 || most_ranges < 2) {
+    run(0, count, 0);
+    return NNPKG_OK;
+  }
+  auto &pool = step.delegate->pool;
+  if (!pool || pool->size() != node->threads) pool = std::make_unique<ThreadPool>(node->threads);
+  pool->Run(count, most_ranges, run);
+  return NNPKG_OK;
+}
+
 // A kernel may be C, whose frames an exception must not pass.
 template <auto function, typename... Arguments>
 nnpkg_status ForKernel(nnpkg_node *node, Arguments... arguments) {
@@ -83,6 +141,7 @@ int StaleBecauseOf(const Step &step, const Declared &output) {
   for (size_t i = 0; i < step.inputs.size(); ++i) {
     const Declared &was = step.declared_inputs[i];
     if (!step.inputs[i] || step.inputs[i]->dims == was.shape) continue;
+    if (HoldsObject(step.inputs[i]->tensor.dtype)) continue;
     const Dims &now = step.inputs[i]->dims;
     if (free || now.size() != was.shape.size() || now.size() != was.signature.size()) return i;
     for (size_t axis = 0; axis < now.size(); ++axis) {
@@ -98,7 +157,10 @@ int StaleBecauseOf(const Step &step, const Declared &output) {
 
 const nnpkg_host kHost = {sizeof(nnpkg_host),    HostFail,
                           ForKernel<SetShape>,   ForKernel<SetDynamic>,
-                          ForKernel<SetStrings>, ForKernel<RequestScratch>};
+                          ForKernel<SetStrings>, ForKernel<RequestScratch>,
+                          ForKernel<NewObject>,  ForKernel<SetObject>,
+                          ForKernel<Share>,      Shared,
+                          ForKernel<ParallelFor>};
 
 engine::Context *Step::context() const { return delegate->subgraphs[subgraph].context; }
 
@@ -141,6 +203,10 @@ nnpkg_status Step::Prepare() {
   if (!ok) return NNPKG_ERROR;
   for (size_t i = 0; i < outputs.size(); ++i) {
     Value &output = *outputs[i];
+    if (HoldsObject(output.tensor.dtype)) {
+      has_dynamic = true;
+      continue;
+    }
     const int culprit =
         output.shaped || output.dynamic ? -1 : StaleBecauseOf(*this, declared_outputs[i]);
     if (culprit >= 0 && !(flags & NNPKG_STEP_MAY_BE_DYNAMIC))
@@ -158,19 +224,25 @@ nnpkg_status Step::Prepare() {
 
 nnpkg_status Step::EvalDynamic() {
   for (Value *output : outputs)
-    if (output->dynamic) {
+    if (output->dynamic || HoldsObject(output->tensor.dtype)) {
       output->shaped = false;
       output->tensor.data = nullptr;
     }
   NNPKG_TRY(Call(op.eval));
-  for (size_t i = 0; i < outputs.size(); ++i)
-    if (outputs[i]->dynamic && !outputs[i]->shaped)
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Value &output = *outputs[i];
+    if (output.shaped) continue;
+    if (HoldsObject(output.tensor.dtype))
+      return Fail("eval put no object into output " + std::to_string(i));
+    if (output.dynamic)
       return Fail("output " + std::to_string(i) + " is dynamic, and eval did not set its " +
-                  (outputs[i]->tensor.dtype == NNPKG_STRING ? "strings" : "shape"));
+                  (output.tensor.dtype == NNPKG_STRING ? "strings" : "shape"));
+  }
   return NNPKG_OK;
 }
 
 nnpkg_status Step::Allocate(Value &output) {
+  if (HoldsObject(output.tensor.dtype)) return NNPKG_OK;
   if (output.internal) {
     if (!output.own.Reserve(output.tensor.bytes))
       return Fail("out of memory for an output of shape " + Format(output.dims));

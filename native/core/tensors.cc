@@ -35,8 +35,10 @@ size_t Count(engine::IntArray *dims) {
 
 void ForgetShape(engine::Context *context, int index) {
   constexpr int kUnheardOfRank = 65;
-  if (index >= 0 && context->tensors[index].allocation == engine::kHeap)
-    context->resize(context, context->tensors + index, NewArray(std::vector<int>(kUnheardOfRank)));
+  if (index < 0) return;
+  engine::Tensor &tensor = context->tensors[index];
+  if (tensor.allocation == engine::kHeap && !HoldsObject(engine::FileType(tensor.type)))
+    context->resize(context, &tensor, NewArray(std::vector<int>(kUnheardOfRank)));
 }
 
 bool Buffer::Reserve(size_t bytes) {
@@ -49,6 +51,7 @@ bool Buffer::Reserve(size_t bytes) {
 }
 
 bool Value::SetDims(const int32_t *values, int rank) {
+  if (HoldsObject(tensor.dtype)) rank = 0;
   if (revision && std::equal(values, values + rank, dims.begin(), dims.end())) return true;
   size_t count = 1;
   for (int i = 0; i < rank; ++i)
@@ -101,6 +104,15 @@ void nnpkg_describe(nnpkg_delegate *delegate, int32_t subgraph, int32_t index,
   result->dims = tensor.dims->begin();
   result->rank = tensor.dims->size;
   result->dtype = engine::FileType(tensor.type);
+  if (nnpkg::HoldsObject(result->dtype)) result->data = nnpkg::ObjectIn(tensor);
+}
+
+nnpkg_status nnpkg_fill_object(nnpkg_delegate *delegate, int32_t subgraph, int32_t index,
+                               nnpkg_object *object) {
+  return nnpkg::ForCaller(delegate, [&](nnpkg::Delegate &) {
+    nnpkg::PutObject(nnpkg::TensorAt(delegate, subgraph, index), object);
+    return NNPKG_OK;
+  });
 }
 
 nnpkg_status nnpkg_fill_strings(nnpkg_delegate *delegate, int32_t subgraph, int32_t index,
@@ -116,8 +128,10 @@ nnpkg_status nnpkg_fill_strings(nnpkg_delegate *delegate, int32_t subgraph, int3
 
 int32_t nnpkg_is_static(nnpkg_delegate *delegate, int32_t subgraph) {
   const engine::Context &context = *nnpkg::Delegate::Of(delegate).subgraphs[subgraph].context;
-  return std::none_of(context.tensors, context.tensors + context.num_tensors,
-                      [](const engine::Tensor &each) { return each.allocation == engine::kHeap; });
+  return std::none_of(
+      context.tensors, context.tensors + context.num_tensors, [](const engine::Tensor &each) {
+        return each.allocation == engine::kHeap || each.allocation == engine::kObject;
+      });
 }
 
 void *nnpkg_redirect(nnpkg_delegate *delegate, int32_t subgraph, int32_t index, void *data) {

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstring>
 
+#include "tensor_objects.h"
+
 namespace nnpkg::python {
 namespace {
 
@@ -39,6 +41,19 @@ bool IsText(PyObject *item) {
          (PyBytes_Check(item) || (PyUnicode_Check(item) && PyUnicode_AsUTF8AndSize(item, nullptr)));
 }
 
+Ref Box(const Ref &value) {
+  Ref box = Ref::Own(PyArray_SimpleNew(0, nullptr, NPY_OBJECT));
+  Py_XDECREF(std::exchange(*ObjectsOf(box), Ref(value).release()));
+  return box;
+}
+
+Ref AcceptObject(PyObject *value) {
+  if (value == Py_None) return {};
+  auto *array = reinterpret_cast<PyArrayObject *>(value);
+  const bool boxed = PyArray_Check(value) && !PyArray_NDIM(array) && PyArray_ISOBJECT(array);
+  return boxed ? Ref::Share(value) : Box(Ref::Share(value));
+}
+
 Ref AcceptStrings(PyObject *value, PyObject *dtype) {
   if (PyObject *made = PyArray_FromAny(value, Give(dtype), 0, 0, NPY_ARRAY_IN_ARRAY, nullptr)) {
     Ref array = Ref::Own(made);
@@ -52,7 +67,9 @@ Ref AcceptStrings(PyObject *value, PyObject *dtype) {
 
 }  // namespace
 
-bool IsPlain(int32_t dtype) { return dtype != NNPKG_STRING && !PackedBits(dtype); }
+bool IsPlain(int32_t dtype) {
+  return dtype != NNPKG_STRING && !HoldsObject(dtype) && !PackedBits(dtype);
+}
 
 bool HasShape(const Ref &array, const nnpkg_tensor &tensor) {
   const npy_intp *dims = PyArray_DIMS(AsArray(array));
@@ -87,6 +104,7 @@ Ref ViewOf(const nnpkg_tensor &tensor, PyObject *dtype, bool writable, PyObject 
 }
 
 Ref CopyOf(const nnpkg_tensor &tensor, PyObject *dtype) {
+  if (HoldsObject(tensor.dtype)) return Box(ToPython(tensor));
   Ref array = ArrayLike(tensor, dtype);
   auto *target = static_cast<uint8_t *>(PyArray_DATA(AsArray(array)));
   const auto *source = static_cast<const uint8_t *>(tensor.data);
@@ -123,6 +141,7 @@ void CopyInto(const Ref &array, const nnpkg_tensor &tensor, PyObject *dtype) {
 
 Ref Accept(PyObject *value, PyObject *dtype) {
   auto *wanted = reinterpret_cast<PyArray_Descr *>(dtype);
+  if (HoldsObject(dtype)) return AcceptObject(value);
   if (wanted->type_num == NPY_OBJECT) return AcceptStrings(value, dtype);
   if (!PyArray_Check(value) && !PyArray_IsScalar(value, Generic)) return {};
   Ref array =
@@ -149,6 +168,8 @@ void Store(const Ref &array, const nnpkg_tensor &tensor) {
     if (target != source) std::memmove(target, source, bytes);
   }
 }
+
+PyObject *Unbox(const Ref &array) { return *ObjectsOf(array); }
 
 void ReadStrings(const Ref &array, std::vector<nnpkg_string> *strings) {
   strings->resize(PyArray_SIZE(AsArray(array)));

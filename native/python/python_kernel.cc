@@ -1,5 +1,6 @@
 // A Python function as an entry of the kernel table, and a Python shape function for any kernel.
 #include "extension.h"
+#include "tensor_objects.h"
 
 namespace nnpkg::python {
 namespace {
@@ -92,6 +93,7 @@ class Evaluation {
     const nnpkg_tensor *tensor = node_->inputs[i];
     if (!tensor) return None();
     PyObject *dtype = step_.dtypes[i].get();
+    if (HoldsObject(tensor->dtype)) return ToPython(*tensor);
     if (!IsPlain(tensor->dtype)) return CopyOf(*tensor, dtype);
     return ViewOf(*tensor, dtype, tensor->flags & NNPKG_VARIABLE, Base());
   }
@@ -105,7 +107,7 @@ class Evaluation {
 
   // The usual case: an array of the right dtype and shape for each output.
   bool StoreAsItIs(const Ref &result) {
-    if (!PyTuple_Check(result.get())) {
+    if (!PyTuple_Check(result.get()) || (node_->num_outputs == 1 && HoldsObject(OutputType(0)))) {
       const Ref array = node_->num_outputs == 1 && result.get() != Py_None
                             ? Accept(result.get(), OutputType(0))
                             : Ref();
@@ -133,13 +135,15 @@ class Evaluation {
     size_t i = 0;
     for (const Ref &item : Items(arrays.get())) {
       const Ref array = Accept(item.get(), OutputType(i));
-      if (!array) Raise(PyExc_TypeError, "a result is no array of its output's dtype");
+      if (!array) Raise(PyExc_TypeError, "a result is None, or no array of its output's dtype");
       StoreOutput(array, i++);
     }
   }
 
   void StoreOutput(const Ref &array, int32_t i) {
     const nnpkg_tensor &tensor = *node_->outputs[i];
+    if (HoldsObject(tensor.dtype))
+      return Require(nnpkg_set_object(node_, i, FromPython(Unbox(array)).get()));
     if (nnpkg_is_dynamic(node_, i) || !HasShape(array, tensor)) {
       std::vector<int32_t> shape;
       ReadShape(array, &shape);

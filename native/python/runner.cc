@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "extension.h"
+#include "tensor_objects.h"
 
 namespace nnpkg::python {
 namespace {
@@ -21,6 +22,7 @@ bool Overlap(const Ref &a, const Ref &b) {
 // Whether the caller's object can take the output.
 bool CanTake(const Ref &array, const nnpkg_tensor &tensor, PyObject *dtype) {
   if (!PyArray_Check(array.get()) || !PyArray_ISWRITEABLE(AsArray(array))) return false;
+  if (HoldsObject(dtype)) return PyArray_ISOBJECT(AsArray(array)) && !PyArray_NDIM(AsArray(array));
   PyArray_Descr *given = PyArray_DESCR(AsArray(array)), *wanted = (PyArray_Descr *)dtype;
   return (given == wanted || PyArray_EquivTypes(given, wanted)) && HasShape(array, tensor);
 }
@@ -113,6 +115,7 @@ bool Runner::Gather(PyObject *given, Side &side) {
 bool Runner::AcceptInputs() {
   for (End &input : inputs_.ends) {
     if (!(input.array = Accept(input.array.get(), input.dtype.get()))) return false;
+    if (HoldsObject(input.dtype.get())) continue;
     ReadShape(input.array, &input.shape);
     const bool allowed = input.shape == input.declared ||
                          FitsSignature(input.array, input.signature) ||
@@ -151,6 +154,7 @@ void Runner::Allocate(bool guessed) {
   for (const End &input : inputs_.ends) {
     const nnpkg_tensor now = Describe(input);
     const std::vector<int32_t> &shape = input.shape;
+    if (HoldsObject(now.dtype)) continue;
     if (was_allocated && std::equal(shape.begin(), shape.end(), now.dims, now.dims + now.rank))
       continue;
     state = {};
@@ -194,6 +198,12 @@ void Runner::Feed() {
     if (tensor.dtype == NNPKG_STRING) {
       ReadStrings(input.array, &strings_);
       if (nnpkg_fill_strings(delegate().core, subgraph_, input.index, strings_.data())) {
+        PyErr_NoMemory();
+        Fail("run");
+      }
+    } else if (HoldsObject(tensor.dtype)) {
+      if (nnpkg_fill_object(delegate().core, subgraph_, input.index,
+                            FromPython(Unbox(input.array)).get())) {
         PyErr_NoMemory();
         Fail("run");
       }

@@ -9,7 +9,7 @@ from .model import Node
 from .schema import Schema, parse_schema
 from .target import identifier
 
-LEVEL = 1  # The highest NNPKG_LEVEL that this host has.
+LEVEL = 2  # The highest NNPKG_LEVEL that this host has.
 BUILTIN = "builtin"  # The domain of kernels that replace builtin ops.
 _MARKER = "\x1ennpkg-op"
 

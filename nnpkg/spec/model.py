@@ -17,6 +17,7 @@ from .errors import PackageError, refusal
 from .flatbuffer import Malformed, Tables, Vectors
 from .options import decode_options, fresh_options
 from .tensor import TYPES, Array, Quantization, TensorSpec, decode, numpy_dtype
+from .tensorflow_ops import FLEX, flex_options
 
 MAX_SUBGRAPHS = 100_000
 MAX_RANK = 64  # numpy's own limit.
@@ -36,6 +37,8 @@ class Node:
         outputs: Its output tensors.
         raw_options: A custom op's options, as the bytes in the model.
         threads: How many threads its kernel may use.
+        shared: For a kernel, a dict that all the Python kernels of the loaded model have in
+            common. `Session.reset` empties it.
     """
 
     op: str
@@ -48,10 +51,11 @@ class Node:
     raw_options: bytes = field(repr=False)
     _decode: Callable[[], Mapping[str, Any]] = field(repr=False)
     threads: int = 1
+    shared: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @cached_property
     def options(self) -> Mapping[str, Any]:
-        """The options by name. Empty for a custom op whose options are no FlexBuffer map."""
+        """The options by name: a builtin's, a Flex node's attributes, or a FlexBuffer map."""
         return MappingProxyType(self._decode())
 
     def __str__(self) -> str:
@@ -95,8 +99,12 @@ def _decoded(known: dict[bytes, Any], raw: bytes) -> Any:
     return known[raw]
 
 
-def _map(known: dict[bytes, Any], raw: bytes) -> Mapping[str, Any]:
+def _map(known: dict[Any, Any], op: str, raw: bytes) -> Mapping[str, Any]:
     decoded = _decoded(known, raw)
+    if op.startswith(FLEX):
+        if (op, raw) not in known:
+            known[op, raw] = flex_options(op, decoded)
+        decoded = known[op, raw]
     return fresh_options(decoded) if isinstance(decoded, dict) else {}
 
 
@@ -245,7 +253,7 @@ class Model:
         custom = bool(self.codes[code_index] == CUSTOM)
         raw = self.custom_options.bytes_of(row) if custom else b""
         return Node(
-            self.op_name(code_index),
+            op := self.op_name(code_index),
             custom,
             int(self.code_versions[code_index]),
             subgraph,
@@ -254,7 +262,9 @@ class Model:
             tuple(self.tensor(subgraph, i) for i in self.node_outputs.row(row)),
             raw,
             # `custom_nodes` keeps these, so a link back to the model would keep its bytes alive.
-            partial(_map, self._options, raw) if custom else partial(self._builtin_options, row),
+            partial(_map, self._options, op, raw)
+            if custom
+            else partial(self._builtin_options, row),
         )
 
     @cached_property
@@ -264,6 +274,11 @@ class Model:
     def decoded_options(self, raw: bytes) -> Any:
         """Raises OptionsTooLarge."""
         return _decoded(self._options, raw)
+
+    def check_custom_options(self, row: int) -> None:
+        """Raises OptionsTooLarge, or ValueError for a Flex node's damaged attributes."""
+        op = self.op_name(int(self.node_codes[row]))
+        _map(self._options, op, self.custom_options.bytes_of(row))
 
     def _builtin_options(self, row: int) -> Mapping[str, Any]:
         union, tags, tables = "BuiltinOptions", self.option_tags, self.option_tables

@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
+from .tensor import dtype_name
+
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
 _MAP, _VECTOR = 9, 10
@@ -21,7 +25,7 @@ def _root_type(raw: bytes) -> int | None:
     return None
 
 
-def _text(raw: bytes) -> str | bytes:
+def text_or_bytes(raw: bytes) -> str | bytes:
     try:
         return raw.decode()
     except UnicodeDecodeError:
@@ -64,7 +68,7 @@ class _Walk:
                 ref.AsKeyBytes if ref.IsKey else ref.AsBlob if ref.IsBlob else ref.AsStringBytes
             )
             self.count(text=len(raw))
-            return raw if ref.IsBlob else _text(raw)
+            return raw if ref.IsBlob else text_or_bytes(raw)
         return ref.Value
 
     def items(self, vector: Any, depth: int) -> list[Any]:
@@ -96,7 +100,18 @@ def fresh_options(value: _T) -> _T:
     return value
 
 
-def encode_options(options: Mapping[str, Any]) -> bytes:
+def _encodable(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_encodable, value))
+    if not isinstance(value, np.ndarray):
+        return value
+    data = value.ravel().tolist() if value.dtype.kind == "O" else value.tobytes()
+    return {"dtype": dtype_name(value.dtype), "shape": list(value.shape), "data": data}
+
+
+def encode_options(options: Mapping[str, Any], tensors: bool = False) -> bytes:
+    """With `tensors`, an array becomes a map of its `dtype`, `shape` and `data`."""
     from flatbuffers import flexbuffers
 
-    return bytes(flexbuffers.Dumps(dict(options)))
+    items = {key: _encodable(value) if tensors else value for key, value in options.items()}
+    return bytes(flexbuffers.Dumps(items))

@@ -50,6 +50,11 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
     return dtype.names[0] if dtype.names else dtype.name
 
 
+def holds_object(dtype: np.dtype[Any]) -> bool:
+    """Whether a tensor of this type holds one object of a kernel's, and no array."""
+    return dtype.names in (("variant",), ("resource",))
+
+
 def describe(dtype: np.dtype[Any] | str, shape: Sequence[int]) -> str:
     """As in `float32[?, 10]`, from a dtype or its name."""
     name = dtype if isinstance(dtype, str) else dtype_name(dtype)
@@ -242,6 +247,8 @@ def conform(value: Any, dtype: np.dtype[Any]) -> Array:
 
     Only lists, tuples and Python numbers are converted, and only if every value fits.
     """
+    if holds_object(dtype):
+        return _boxed(value)
     try:
         if dtype.kind == "O":
             return _as_strings(value)
@@ -260,6 +267,17 @@ def conform(value: Any, dtype: np.dtype[Any]) -> Array:
     except (ValueError, OverflowError) as error:
         raise TypeError(f"no {dtype_name(dtype)} array ({error})") from None
     raise TypeError(type(value).__name__ if array.dtype.kind == "O" else dtype_name(array.dtype))
+
+
+def _boxed(value: Any) -> Array:
+    """An object as `Session.run` returns it: in an array without dimensions."""
+    if value is None:
+        raise TypeError("None")
+    if isinstance(value, np.ndarray) and value.dtype.kind == "O" and not value.ndim:
+        return value
+    box = np.empty((), object)
+    box[()] = value
+    return box
 
 
 def _as_strings(value: Any) -> Array:

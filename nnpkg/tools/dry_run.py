@@ -49,9 +49,6 @@ def _shapes_by_tensor(package: Package, shapes: Shapes) -> list[dict[str, Shape]
 def dry_run(package: Package, plans: Sequence[Plan], shapes: Shapes) -> list[Finding]:
     findings, given = [], _shapes_by_tensor(package, shapes)
     for position, plan in enumerate(plans):
-        nodes = [step.node for step in plan.steps] + [node for node, _ in plan.missing]
-        if any(t and t.dtype.names for node in nodes for t in (*node.inputs, *node.outputs)):
-            continue  # Reported already, and no stand-in fits.
         place = plan.model.place
         try:
             done = subprocess.run(

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..runtime.loading.package_kernels import PackageKernels
 from ..runtime.planning.plan import ENGINE, Plan
 from ..runtime.planning.unresolved import beyond_kernels
@@ -19,6 +21,7 @@ from ..spec.model import Model, Node
 from ..spec.package import Package
 from ..spec.target import Target
 from ..spec.tensor import TensorSpec, describe, dtype_name
+from ..spec.tensorflow_ops import holds_node_def
 from .text_table import table
 
 
@@ -33,6 +36,8 @@ def _plain(value: Any) -> Any:
     """A decoded option as strict JSON."""
     if isinstance(value, bytes):
         return {"bytes": len(value), "hex": value[:64].hex()}
+    if isinstance(value, np.ndarray):
+        return describe(value.dtype, value.shape)
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -58,6 +63,8 @@ def _interface(interface: Interface) -> dict[str, Any]:
 
 def _custom_node(model: Model, node: Node, run_by: str | None, reason: str) -> dict[str, Any]:
     decoded = model.decoded_options(node.raw_options)
+    if holds_node_def(node.op, decoded):
+        decoded = dict(node.options)
     return {
         "subgraph": node.subgraph,
         "index": node.index,

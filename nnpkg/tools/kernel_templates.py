@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..spec.model import Node
-from ..spec.tensor import TensorSpec, dtype_name
+from ..spec.tensor import TensorSpec, dtype_name, holds_object
+from ..spec.tensorflow_ops import FLEX
 
 _C_TYPES = {
     "float32": "float", "float64": "double", "bool": "uint8_t", "float16": "uint16_t",
@@ -101,6 +102,8 @@ def data_dependent(nodes: Sequence[Node]) -> list[int]:
         for at, spec in enumerate(node.outputs):
             free = spec.shape_signature.count(-1)
             # A string's shape says nothing of its length, by which it is split or decoded.
+            if holds_object(spec.dtype):
+                continue
             if free > explained or (free and has_text and spec.shape_signature not in shapes):
                 found.add(at)
     return sorted(found)
@@ -121,6 +124,7 @@ def python_kernel(nodes: Sequence[Node]) -> str:
     low, high = _versions(nodes)
     results = ", ".join(name for name, _, _ in _operands(nodes, "outputs")) or "nothing"
     facts = "\n".join(f"# {line}" for line in _facts(nodes))
+    objects = "\n# A variant or resource is any Python object but None." * _has_objects(nodes)
     dynamic = ""
     if data_dependent(nodes):
         dynamic = (
@@ -136,7 +140,7 @@ ops = nnpkg.Registry()
 
 
 # In the model:
-{facts}
+{facts}{objects}
 @ops.op(
     {nodes[0].op!a},
     version={low if low == high else (low, high)},
@@ -181,6 +185,19 @@ def _c_shapes(nodes: Sequence[Node]) -> tuple[str, str]:
     return f"{hint}{fixed}  (void)node;\n", ""
 
 
+def _has_objects(nodes: Sequence[Node]) -> bool:
+    specs = (spec for node in nodes for spec in (*node.inputs, *node.outputs) if spec)
+    return any(holds_object(spec.dtype) for spec in specs)
+
+
+def _c_level(nodes: Sequence[Node]) -> str:
+    if _has_objects(nodes):
+        return "#define NNPKG_LEVEL 2 /* For nnpkg_new_object and nnpkg_object_value. */\n"
+    if nodes[0].op.startswith(FLEX):
+        return "#define NNPKG_LEVEL 2 /* For TensorFlow's attributes as options. */\n"
+    return ""
+
+
 def c_kernel(nodes: Sequence[Node]) -> str:
     fields, reads, views, names = [], [], [], ["options"]
     for name, kind in _options(nodes).items():
@@ -209,7 +226,7 @@ def c_kernel(nodes: Sequence[Node]) -> str:
     return f"""/* In the model:
 {facts}
  */
-#include <nnpkg_kernel.h>
+{_c_level(nodes)}#include <nnpkg_kernel.h>
 #include <nnpkg_options.h>
 #include <stdlib.h>
 

@@ -1,8 +1,7 @@
 """Plain numeric TensorFlow ops, as `Flex<Name>` and as the converter's custom op `<Name>`."""
 
 import math
-import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,47 +16,6 @@ _INDEX = "int32|int64"
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 
-def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
-    """The fields of a protobuf message. TensorFlow's descriptors come only with TensorFlow."""
-    at = 0
-
-    def varint() -> int:
-        nonlocal at
-        value = 0
-        for shift, byte in enumerate(message[at : at + 10]):
-            value |= (byte & 127) << 7 * shift
-            if byte < 128:
-                at += shift + 1
-                return value
-        raise ValueError("its NodeDef is damaged")
-
-    while at < len(message):
-        number, kind = divmod(varint(), 8)
-        if kind == 0:
-            yield number, varint()
-            continue
-        size = varint() if kind == 2 else {1: 8, 5: 4}.get(kind, len(message))
-        if (at := at + size) > len(message):
-            raise ValueError("its NodeDef is damaged")
-        yield number, message[at - size : at]
-
-
-def _attributes(node: nnpkg.Node) -> Mapping[str, Any]:
-    """The scalar attributes, from the NodeDef of a Flex node or the map of a plain one."""
-    if not node.op.startswith("Flex"):
-        return node.options
-    from flatbuffers import flexbuffers
-
-    found = {}
-    definition = bytes(flexbuffers.GetRoot(node.raw_options).AsVector[1].AsStringBytes)
-    for entry in (dict(_fields(value)) for number, value in _fields(definition) if number == 5):
-        for kind, value in _fields(entry.get(2, b"")):
-            if kind == 3:
-                value -= value >> 63 << 64
-            found[entry[1].decode()] = struct.unpack("<f", value)[0] if kind == 4 else value
-    return found
-
-
 def _register(
     name: str,
     schema: str,
@@ -67,7 +25,7 @@ def _register(
 ) -> None:
     class Kernel:
         def __init__(self, *, node: nnpkg.Node) -> None:
-            given = _attributes(node) if attributes else {}
+            given = node.options
             self.keywords = {key: given[key] for key in attributes if key in given}
 
         def shape(self, *inputs: nnpkg.TensorSpec) -> tuple[int, ...]:
@@ -79,9 +37,6 @@ def _register(
                 return function(*inputs, **self.keywords)
 
     ops.op("Flex" + name, version=1, schema=schema)(Kernel)
-    # Only the converter writes a T, so someone's own op of this name is left alone.
-    ops.op(name, version=1, schema=schema)(Kernel)
-    ops[name].when(lambda node: "T" in node.options)
 
 
 def _each(function: Callable[[float], float]) -> Callable[[Any], Any]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import gc
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ...spec.errors import Error, KernelError, printable
 from ...spec.model import Model
@@ -88,6 +89,7 @@ class PlanDelegate:
         self.steps = [step for step in plan.steps if step.delegated]
         self.native = native_delegate(plan.model, threads, self.steps)
         self._python_calls: list[tuple[Step, PythonCall]] = []
+        self._shared: dict[Any, Any] = {}
         if observer:
             self.native.observe(*observer)
         try:
@@ -99,7 +101,10 @@ class PlanDelegate:
     def _add_steps(self, plan: Plan) -> None:
         starters = {source: source.start(plan) for source in plan.sources}
         for step in self.steps:
-            call = _on_behalf_of(step, partial(starters[step.source], step))
+            given = step
+            if step.source.provider is None:
+                given = step._replace(node=dataclasses.replace(step.node, shared=self._shared))
+            call = _on_behalf_of(step, partial(starters[step.source], given))
             if call.python:
                 self._python_calls.append((step, call.python))
             if not self.native.add_step(step.node, step.members, printable(str(step.node)), call):
@@ -123,6 +128,7 @@ class PlanDelegate:
         return self.native.has_views()
 
     def reset(self) -> None:
+        self._shared.clear()
         for step, call in self._python_calls:
             _on_behalf_of(step, call.reset)
         if not self.native.reset():
@@ -130,4 +136,5 @@ class PlanDelegate:
 
     def close(self) -> None:
         self._python_calls.clear()
+        self._shared.clear()
         self.native.close()

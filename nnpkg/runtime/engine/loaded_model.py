@@ -165,7 +165,8 @@ class LoadedModel:
     def _has_state_in_engine(self) -> bool:
         model = self.plan.model
         has_cache = any(s.node.op == KV_CACHE and not s.delegated for s in self.plan.steps)
-        return bool(has_cache or model.variables.any() or (model.types == RESOURCE).any())
+        initializes = CODES["CALL_ONCE"] in model.codes
+        return bool(has_cache or initializes or model.variables.any() or RESOURCE in model.types)
 
     @property
     def may_have_state(self) -> bool:

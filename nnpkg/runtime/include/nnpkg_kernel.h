@@ -12,9 +12,9 @@
 #include <stdio.h>
 #include <string.h>
 
-/* The level of the interface that a library needs. Later headers will show their
- * additions only to those who define a higher level, so a library that does not
- * ask for them loads on every host. */
+/* The level of the interface that a library needs. Define it as 2 before this header
+ * for objects in tensors, nnpkg_parallel_for, and a Flex node's attributes as options.
+ * A library that does not ask for those loads on every host. */
 #ifndef NNPKG_LEVEL
 #define NNPKG_LEVEL 1
 #endif
@@ -41,6 +41,10 @@ enum {
   NNPKG_FLOAT64 = 10,
   NNPKG_COMPLEX128 = 11,
   NNPKG_UINT64 = 12,
+#if NNPKG_LEVEL >= 2
+  NNPKG_RESOURCE = 13, /* These two hold one nnpkg_object, and have no dimensions. */
+  NNPKG_VARIANT = 14,
+#endif
   NNPKG_UINT32 = 15,
   NNPKG_UINT16 = 16,
   NNPKG_INT4 = 17, /* The types below 8 bits are packed, low bits first. */
@@ -80,6 +84,23 @@ typedef struct nnpkg_string {
 
 typedef struct nnpkg_node nnpkg_node;
 
+#if NNPKG_LEVEL >= 2
+/* In eval, the `data` of a variant or resource tensor: NULL, or one of these. The host makes
+ * them and counts their references. Tensors share them, so a kernel may change the value of a
+ * resource, but must make a new object for a changed variant. */
+typedef struct nnpkg_object {
+  const char *kind; /* Says what `value` points to, as in "acme.Tree". */
+  void *value;
+  /* For keeping it beyond one call. Any thread may call these. */
+  void (*retain)(struct nnpkg_object *);
+  void (*release)(struct nnpkg_object *);
+} nnpkg_object;
+
+/* Does the items from `begin` up to `end`. `thread` is below node->threads, and no two calls
+ * that overlap have the same. */
+typedef void (*nnpkg_task)(void *context, size_t begin, size_t end, int32_t thread);
+#endif
+
 /* Call these through the functions below. */
 typedef struct nnpkg_host {
   size_t struct_size;
@@ -88,6 +109,14 @@ typedef struct nnpkg_host {
   nnpkg_status (*set_dynamic)(nnpkg_node *, int32_t output);
   nnpkg_status (*set_strings)(nnpkg_node *, int32_t output, const nnpkg_string *strings);
   nnpkg_status (*request_scratch)(nnpkg_node *, size_t bytes);
+#if NNPKG_LEVEL >= 2
+  nnpkg_status (*new_object)(nnpkg_node *, int32_t output, const char *kind, void *value,
+                             void (*destroy)(void *));
+  nnpkg_status (*set_object)(nnpkg_node *, int32_t output, nnpkg_object *);
+  nnpkg_status (*share)(nnpkg_node *, const char *name, nnpkg_object *);
+  nnpkg_object *(*shared)(nnpkg_node *, const char *name);
+  nnpkg_status (*parallel_for)(nnpkg_node *, size_t count, size_t grain, nnpkg_task, void *context);
+#endif
 } nnpkg_host;
 
 /* One node of the model. Its address is the same from create to destroy. */
@@ -176,6 +205,47 @@ static inline nnpkg_string nnpkg_string_at(const nnpkg_tensor *tensor, size_t in
   return result;
 }
 
+#if NNPKG_LEVEL >= 2
+/* In eval: puts a new object into a variant or resource output, whose `data` it then is. `kind`
+ * is a string literal. `destroy`, unless NULL, gets the value when the last reference has gone,
+ * or at once if this call fails. */
+static inline nnpkg_status nnpkg_new_object(nnpkg_node *node, int32_t output, const char *kind,
+                                            void *value, void (*destroy)(void *)) {
+  return node->host->new_object(node, output, kind, value, destroy);
+}
+
+/* In eval: puts an existing object into an output, such as an input's `data`. */
+static inline nnpkg_status nnpkg_set_object(nnpkg_node *node, int32_t output,
+                                            nnpkg_object *object) {
+  return node->host->set_object(node, output, object);
+}
+
+/* The value of the object in a tensor. NULL unless it has one of this kind. */
+static inline void *nnpkg_object_value(const nnpkg_tensor *tensor, const char *kind) {
+  const nnpkg_object *object = (const nnpkg_object *)tensor->data;
+  if (tensor->dtype != NNPKG_VARIANT && tensor->dtype != NNPKG_RESOURCE) return NULL;
+  return object && (object->kind == kind || !strcmp(object->kind, kind)) ? object->value : NULL;
+}
+
+/* Keeps an object under a name, for all of the model's native kernels, until the next reset. */
+static inline nnpkg_status nnpkg_share(nnpkg_node *node, const char *name, nnpkg_object *object) {
+  return node->host->share(node, name, object);
+}
+
+/* The object that was shared under this name, or NULL. */
+static inline nnpkg_object *nnpkg_shared(nnpkg_node *node, const char *name) {
+  return node->host->shared(node, name);
+}
+
+/* Splits `count` items among the session's threads, and returns when all are done. A range has at
+ * least `grain` items, unless there are fewer. A task must call no function of this header that
+ * takes the node. It fails if a task throws a C++ exception. */
+static inline nnpkg_status nnpkg_parallel_for(nnpkg_node *node, size_t count, size_t grain,
+                                              nnpkg_task task, void *context) {
+  return node->host->parallel_for(node, count, grain, task, context);
+}
+#endif
+
 #ifdef __cplusplus
 }
 #define NNPKG_EXPORT_ extern "C" __attribute__((visibility("default")))
@@ -195,16 +265,14 @@ static inline nnpkg_string nnpkg_string_at(const nnpkg_tensor *tensor, size_t in
 /* One op. name, domain ("" for none) and schema ("" for none) are string literals,
  * and the versions are decimal literals (max_version 0: no upper bound). They are
  * joined into one string, which tools read without loading the library. */
-#define NNPKG_OP(name, domain, min_version, max_version, schema, create, prepare, eval, reset, \
-                 destroy)                                                                      \
-  {sizeof(nnpkg_op),                                                                           \
-   "\036nnpkg-op\037" NNPKG_TEXT_(NNPKG_LEVEL) "\037" name "\037" domain "\037" NNPKG_TEXT_(   \
-       min_version) "\037" NNPKG_TEXT_(max_version) "\037" schema,                             \
-   create,                                                                                     \
-   prepare,                                                                                    \
-   eval,                                                                                       \
-   reset,                                                                                      \
-   destroy}
+#define NNPKG_OP(name, domain, min_version, max_version, schema, create, prepare, eval, reset,    \
+                 destroy)                                                                         \
+  {                                                                                               \
+    sizeof(nnpkg_op),                                                                             \
+        "\036nnpkg-op\037" NNPKG_TEXT_(NNPKG_LEVEL) "\037" name "\037" domain "\037" NNPKG_TEXT_( \
+            min_version) "\037" NNPKG_TEXT_(max_version) "\037" schema,                           \
+        create, prepare, eval, reset, destroy                                                     \
+  }
 
 /* A kernel for a builtin op ("ADD") or a chain of them ("MUL ADD TANH"). Nodes
  * that do not fit the schema stay with the engine. */

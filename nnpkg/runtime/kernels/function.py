@@ -12,7 +12,7 @@ from ...spec.declaration import Declaration
 from ...spec.errors import counted
 from ...spec.model import Node
 from ...spec.options import fresh_options
-from ...spec.tensor import Array, Shape, TensorSpec, conform, describe
+from ...spec.tensor import Array, Shape, TensorSpec, conform, describe, holds_object
 from .calls import PythonCall, Shapes, can_view
 from .kernel import BaseKernel, Function, KernelCall
 from .parameters import Unfit, bind, parameters_of
@@ -28,6 +28,8 @@ def has_own(body: object, name: str) -> bool:
 
 
 class FunctionKernel(BaseKernel):
+    takes_objects = True
+
     def __init__(self, declaration: Declaration, body: Function, dynamic: bool = False) -> None:
         super().__init__(declaration)
         self.body, self.dynamic = body, dynamic
@@ -73,7 +75,7 @@ class _FunctionCall(PythonCall):
         if self.takes_out and self.dynamic:
             raise Unfit("a dynamic kernel cannot take `out`, which has no shape yet")
         if self.takes_out and not all(map(can_view, node.outputs)):
-            raise Unfit("`out` is not available for strings or types below 8 bits")
+            raise Unfit("`out` is not available for strings, objects or types below 8 bits")
 
     def reset(self) -> None:
         node, body = self.declared, self._body
@@ -113,6 +115,9 @@ class _FunctionCall(PythonCall):
             raise Unfit(f"it returned {what}, and the node has {counted(len(specs), 'output')}")
         arrays = []
         for at, (value, spec, shape) in enumerate(zip(results, specs, outputs)):
+            if holds_object(spec.dtype):
+                arrays.append(value)
+                continue
             try:
                 arrays.append(array := conform(value, spec.dtype))
             except TypeError as error:

@@ -10,6 +10,7 @@ from ...spec.kernel_file import KernelFile
 from ...spec.model import Node
 from ...spec.options import encode_options
 from ...spec.tensor import TensorSpec
+from ...spec.tensorflow_ops import FLEX
 from .calls import PythonCall
 
 Function = Callable[..., Any]
@@ -76,6 +77,11 @@ class BaseKernel(Kernel):
     def id(self) -> str:
         return self.declaration.id
 
+    @property
+    def takes_objects(self) -> bool:
+        """Whether it can have variant and resource tensors."""
+        return self.declaration.level > 1
+
     def shape(self, function: _F) -> _F:
         self.shape_function = function
         return function
@@ -111,8 +117,12 @@ class BaseKernel(Kernel):
     ) -> KernelCall:
         """For the kinds whose code is native, which may still have a Python shape function."""
         schema = self.declaration.schema
-        needs_encoding = not node.custom or (schema and schema.defaults(node))
-        options = encode_options(self.options_of(node)) if needs_encoding else None
+        needs_encoding = not node.custom or bool(schema and schema.defaults(node))
+        if is_flex := node.op.startswith(FLEX):
+            # An older kernel reads the NodeDef by itself, unless its schema asks for options.
+            wants_map = self.declaration.level > 1 or (schema and schema.options)
+            needs_encoding |= bool(wants_map and node.options)
+        options = encode_options(self.options_of(node), is_flex) if needs_encoding else None
         python = self.shape_function and PythonCall(
             node, self.options_of(node), self.shape_function
         )

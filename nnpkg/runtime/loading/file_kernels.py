@@ -47,6 +47,8 @@ class _NnfwFunctionKernel(_TableKernel):
 class _ModuleKernel(_FileKernel):
     """Stands for a kernel that a Python file registers. Unlike that one, it can be pickled."""
 
+    takes_objects = True
+
     def loaded(self) -> BaseKernel:
         real = next(k for k in python_kernels(self.file) if k.declaration == self.declaration)
         result = copy.copy(real.loaded())

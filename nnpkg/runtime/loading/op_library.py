@@ -8,15 +8,21 @@ from functools import cache
 
 from ...spec.builtin_ops import builtin_name
 from ...spec.declaration import Declaration
+from ...spec.errors import KernelError
 from ...spec.kernel_file import KernelFile
 from ...spec.manifest import FileRecord
 from ...spec.model import Node
 from ...spec.source import read_file
+from ...spec.tensorflow_ops import FLEX
 from ..kernels.kernel import BaseKernel
 from ..planning.kernel_set import KernelSet, condition_holds, problems
 from ..planning.plan import LIBRARY, Claims, Step
 from .file_kernels import kernels_of
 from .op_index import library_path, module_kernels, read_builtins, read_index
+from .plain_names import PlainNameKernel
+
+MISSING_LIBRARY = "op-needs-library"
+_INSTALL = "Install nnpkg's extra `ops`: in its folder, run pip install '.[ops]'."
 
 _index = cache(read_index)
 _builtins = cache(read_builtins)
@@ -36,6 +42,10 @@ class IndexedKernel(BaseKernel):
         self.source = source
         self.is_python = source.endswith(".py")
         self._loaded: BaseKernel | None = None
+
+    @property
+    def takes_objects(self) -> bool:
+        return self.is_python or super().takes_objects
 
     def loaded(self) -> BaseKernel:
         if self._loaded is None:
@@ -62,7 +72,9 @@ class _Lookup:
     replacing = ()  # OpLibrary.claim takes only those that the model can use.
 
     def for_op(self, op: str) -> Sequence[BaseKernel]:
-        return [_kernel(position) for position in _index().custom.get(op, ())]
+        custom = _index().custom
+        plain = [PlainNameKernel(_kernel(position)) for position in custom.get(FLEX + op, ())]
+        return [*plain, *map(_kernel, custom.get(op, ()))]
 
 
 class OpLibrary(KernelSet):
@@ -92,9 +104,17 @@ class OpLibrary(KernelSet):
                 continue
             if any(problems(kernel, node, claims.model)):
                 unfit.append(kernel)
-            elif condition_holds(kernel.loaded(), node):
-                return kernel.loaded()
-            else:
-                declined.append(kernel.loaded())
+                continue
+            try:
+                if condition_holds(loaded := kernel.loaded(), node):
+                    return loaded
+            except KernelError as error:
+                # A kernel's condition imports the libraries that it needs for this node.
+                if not isinstance(error.__cause__, ImportError):
+                    raise
+                message = f"its kernel needs a library that is missing ({error.__cause__})"
+                claims.problem(MISSING_LIBRARY, node, message, _INSTALL)
+                return loaded
+            declined.append(loaded)
         # This records why none serves. The last kernel is the most general one.
         return super()._choose(claims, declined or unfit[-1:] or named, node)

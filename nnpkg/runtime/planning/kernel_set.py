@@ -7,7 +7,7 @@ from typing import Protocol
 
 from ...spec.errors import KernelError
 from ...spec.model import Model, Node
-from ...spec.tensor import dtype_name
+from ...spec.tensor import dtype_name, holds_object
 from ..kernels.kernel import BaseKernel, node_tensors
 from .plan import Claims, KernelSource, Step
 
@@ -28,9 +28,13 @@ def problems(kernel: BaseKernel, node: Node, model: Model) -> Iterator[str]:
     yield from kernel.problems(node)
     first = int(model.tensor_bounds[node.subgraph])
     for place, spec in node_tensors(node):
-        if spec.dtype.names or model.sparse[first + spec.index]:
-            kind = dtype_name(spec.dtype) if spec.dtype.names else "sparse"
-            yield f"{place} is a {kind} tensor, which no kernel can take"
+        if model.sparse[first + spec.index]:
+            yield f"{place} is a sparse tensor, which no kernel can take"
+        elif holds_object(spec.dtype) and not kernel.takes_objects:
+            yield (
+                f"{place} is a {dtype_name(spec.dtype)} tensor, which only a Python function or "
+                "a kernel for level 2 of nnpkg_kernel.h can take"
+            )
 
 
 def condition_holds(kernel: BaseKernel, node: Node) -> bool:

@@ -10,13 +10,7 @@ from ...spec.errors import Finding, counted
 from ...spec.model import Model, Node
 from ...spec.package import Package
 from ...spec.target import Target
-from ...spec.tensor import dtype_name
 from .plan import Plan
-
-_LOWER_LISTS = (
-    "Convert the model again with fixed batch and sequence sizes, so that the converter lowers "
-    "TensorFlow's lists (in Keras, unroll=True also works)."
-)
 
 
 def beyond_kernels(model: Model, node: Node) -> tuple[str, str] | None:
@@ -27,17 +21,10 @@ def beyond_kernels(model: Model, node: Node) -> tuple[str, str] | None:
             f"Use the model from before that compilation (the file that {accelerator.compiler} "
             "was given), or the vendor's delegate (--provider delegate:path=LIBRARY).",
         )
-    if node.op.startswith("FlexTensorList"):
-        what = "it passes TensorFlow's list objects through a loop, which no kernel can do"
-        return what, _LOWER_LISTS
-    for spec in filter(None, (*node.inputs, *node.outputs)):
-        sparse = model.sparse[model.tensor_bounds[node.subgraph] + spec.index]
-        if kind := "sparse" if sparse else spec.dtype.names and dtype_name(spec.dtype):
-            remedy = {
-                "sparse": "Convert the model again with dense weights.",
-                "variant": _LOWER_LISTS,
-            }.get(kind, "Convert the model again without this op, and do its work in the app.")
-            return f"it has a {kind} tensor, which no kernel can take", remedy
+    first = model.tensor_bounds[node.subgraph]
+    if any(model.sparse[first + spec.index] for spec in (*node.inputs, *node.outputs) if spec):
+        what = "it has a sparse tensor, which no kernel can take"
+        return what, "Convert the model again with dense weights."
     return None
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from ...spec.errors import InputError, counted
-from ...spec.tensor import Array, Shape, TensorSpec, conform, describe
+from ...spec.tensor import Array, Shape, TensorSpec, conform, describe, holds_object
 
 _T = TypeVar("_T")
 
@@ -90,6 +90,7 @@ def checked_inputs(
             array = conform(value, spec.dtype)
         except TypeError as error:
             raise InputError(f"Input {at} '{spec.name}' must be {spec}, got {error}.") from None
-        _check_shape(at, spec, array.shape, any_shape)
+        if not holds_object(spec.dtype):
+            _check_shape(at, spec, array.shape, any_shape)
         arrays.append(array)
     return arrays

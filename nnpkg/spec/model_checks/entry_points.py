@@ -1,30 +1,20 @@
-"""The main subgraph and each signature take and give arrays that an app can reach."""
+"""The main subgraph and each signature take and give tensors that an app can reach."""
 
 from __future__ import annotations
 
 from ..model import Signature
-from ..tensor import RESOURCE, VARIANT
 from .checker import Checker
 
 
 def check_entry_points(checker: Checker) -> None:
     model = checker.model
-    ends = {0: model.graph_inputs.row(0) + model.graph_outputs.row(0)}
     for key, signature in model.signatures.items():
         _check_signature(checker, key, signature)
-        named = signature.inputs + signature.outputs
-        ends.setdefault(signature.subgraph, []).extend(index for _, index in named)
-    for graph, indices in ends.items():
+    for graph in {0, *(signature.subgraph for signature in model.signatures.values())}:
         # The engine keeps delegates away from these, and we reach a subgraph through ours.
         if not model.is_offered(graph):
             message = f"subgraph {graph} is an entry point, and is named VALIDATION:"
             checker.add("model-index", message, "Rename it.")
-        start = int(model.tensor_bounds[graph])
-        for row in (start + index for index in indices):
-            if model.types.item(row) in (RESOURCE, VARIANT):
-                message = f"{checker.tensor(row)} is an input or output, and holds no array"
-                checker.add("model-type", message)
-                break
 
 
 def _check_signature(checker: Checker, key: str, signature: Signature) -> None:

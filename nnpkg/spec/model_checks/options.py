@@ -64,7 +64,10 @@ def _check_custom_options(checker: Checker) -> None:
         raise Malformed("its nodes share more option bytes than any real model's")
     for row in np.flatnonzero((model.node_builtins == CUSTOM) & (options.lengths > 0)).tolist():
         try:
-            model.decoded_options(options.bytes_of(row))
+            model.check_custom_options(row)
         except OptionsTooLarge as error:
             checker.add("model-options", f"{checker.node(row)}: {error}")
+            break
+        except ValueError as error:
+            checker.add("model-options", f"{checker.node(row)}: its NodeDef is damaged ({error})")
             break

@@ -1,0 +1,53 @@
+"""Serving TensorFlow's ops under their plain names, which `allow_custom_ops` gives them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+from ...spec.model import Node
+from ...spec.options import decode_options
+from ...spec.tensor import dtype_name
+from ...spec.tensorflow_ops import FLEX, converted_options, flex_options
+from ..kernels.kernel import BaseKernel, KernelCall, node_tensors
+
+
+def _list_options(node: Node) -> dict[str, object] | None:
+    """The converter gives list ops no map, so only their variant tensors tell."""
+    if not any(dtype_name(spec.dtype) == "variant" for _, spec in node_tensors(node)):
+        return None
+    return flex_options(FLEX + node.op, None)
+
+
+def as_flex(node: Node) -> Node | None:
+    """The node as it would be with the prefix. None unless TensorFlow's converter wrote it."""
+    options = converted_options(node.op, decode_options(node.raw_options))
+    if options is None and node.op.startswith("TensorList"):
+        options = _list_options(node)
+    if options is None:
+        return None
+    return dataclasses.replace(node, op=FLEX + node.op, _decode=options.copy)
+
+
+class PlainNameKernel(BaseKernel):
+    """The library's kernel for `FlexName`, on a node that is called `Name`."""
+
+    takes_objects = True
+
+    def __init__(self, flex: BaseKernel) -> None:
+        super().__init__(flex.declaration._replace(name=flex.declaration.name.removeprefix(FLEX)))
+        self._flex, self.file = flex, flex.file
+        if condition := flex.condition:
+            self.condition = lambda node: condition(as_flex(node) or node)
+
+    def problems(self, node: Node) -> Iterator[str]:
+        if twin := as_flex(node):
+            yield from self._flex.problems(twin)
+        else:
+            yield "it is for TensorFlow's op, and the node lacks the options that TensorFlow writes"
+
+    def loaded(self) -> BaseKernel:
+        return PlainNameKernel(self._flex.loaded())
+
+    def call(self, node: Node) -> KernelCall:
+        return self._flex.call(as_flex(node) or node)
