@@ -93,7 +93,7 @@ def run(steps):
         except tf.errors.OpError as error:
             if "No OpKernel was registered" in error.message or "No registered" in error.message:
                 raise
-            answer["error"] = error.message[-600:]
+            answer["error"] = error.message.rpartition("\nNode: ")[2][:400]
         return answer
 
 

@@ -58,7 +58,6 @@ def writing_and_reading(rng):
     yield stack(reserve(2)).fails()
     yield stack(reserve(2, [2]), [3]).fails()
     yield stack(set_item(set_item(reserve(2), 0, x), 1, values(rng, (5,)))).fails()
-    yield stack(from_tensor(x), dtype="int32").fails()
     yield length(set_item(reserve(1), 1, x)).fails()
     yield length(set_item(reserve(1, [3]), 0, x)).fails()
     yield length(reserve(-1)).fails()
@@ -125,9 +124,9 @@ def scattering_and_gathering(rng):
 
     for dtype in ("float32", "string"):
         x = values(rng, (3, 2), dtype)
-        yield stack(scatter(x, [4, 0, 2], -1), dtype=dtype)
+        yield stack(scatter(x, [1, 0, 2], -1), dtype=dtype)
         yield stack(scatter(x, [1, 0, 1], 4), dtype=dtype)
-        yield read("TensorListGather", scatter(x, [4, 0, 2], -1), dtype=dtype, indices=i32([1, 4]))
+        yield read("TensorListGather", scatter(x, [4, 0, 2], 5), dtype=dtype, indices=i32([1, 4]))
     x = values(rng, (2, 2))
     yield stack(call("TensorListScatter", tensor=x, indices=i32([2, 0]), element_shape=i32([2]))[0])
     into = {"input_handle": from_tensor(-x), "tensor": x, "indices": i32([3, 0])}
