@@ -8,27 +8,30 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))  # For the model builder.
 import calls
+import converted
 import models
 import nodes
 import processes
 
 BENCHMARKS = {
     each.__name__: each
-    for module in (calls, nodes, models, processes)
+    for module in (calls, nodes, models, converted, processes)
     for each in module.BENCHMARKS
 }
 
 
 def main(names):
-    if unknown := set(names) - BENCHMARKS.keys():
-        sys.exit(f"There is no {unknown.pop()}. There are: {', '.join(BENCHMARKS)}.")
-    if not os.environ.get("NNPKG_TEST_DATA"):
-        sys.exit("Set NNPKG_TEST_DATA: see docs/development.md.")
-    os.environ["NNPKG_TEST_DATA"] = os.path.abspath(os.environ["NNPKG_TEST_DATA"])
+    known = BENCHMARKS | converted.PARTS
+    if unknown := set(names) - known.keys():
+        sys.exit(f"There is no {unknown.pop()}. There are: {', '.join(known)}.")
+    for name in ("NNPKG_TEST_DATA", "NNPKG_TENSORFLOW"):
+        if not os.environ.get(name):
+            sys.exit(f"Set {name}: see docs/development.md.")
+        os.environ[name] = os.path.abspath(os.environ[name])
     if len(names) == 1:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
-            for row in BENCHMARKS[names[0]]():
+            for row in known[names[0]]():
                 print(row, flush=True)
         return
     print("| work | nnpkg | beside | result | target | |\n|---|---|---|---|---|---|", flush=True)
