@@ -55,13 +55,13 @@ def onert_models():
 
 
 def opening():
-    for name, pattern in (("selfie", "selfie*"), ("DeepLab", "deeplab*")):
+    for name, pattern, target in (("selfie", "selfie*", 1.4), ("DeepLab", "deeplab*", 2)):
         path = str(real_model(pattern))
         pairs = rounds(
             lambda path=path: nnpkg.Session(path).prepare(),
             lambda path=path: Interpreter(path).allocate_tensors(),
         )
-        yield row(f"open and prepare, {name}", "Interpreter", pairs, at_most=2)
+        yield row(f"open and prepare, {name}", "Interpreter", pairs, at_most=target)
 
 
 def default_threads():
