@@ -173,6 +173,8 @@ def test_roll(x, moves):
 @FEW
 @given(arrays(2), st.integers(-1, 3), st.integers(-1, 3))
 def test_band_part(x, lower, upper):
+    lower, upper = min(lower, x.shape[-2]), min(upper, x.shape[-1])
+
     def element(index):
         row, column = index[-2:]
         outside = 0 <= lower < row - column or 0 <= upper < column - row

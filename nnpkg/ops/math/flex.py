@@ -50,25 +50,10 @@ def _selu(x: Any) -> Any:
     return np.where(x > 0, scale * x, alpha * np.expm1(x))
 
 
-def _roll(x: Any, shift: Any, axis: Any) -> Any:
-    if shift.shape != axis.shape or shift.ndim > 1:
-        raise ValueError("shift and axis must be scalars, or vectors of one length")
-    return np.roll(x, shift.ravel().tolist(), axis.ravel().tolist()) if axis.size else x
-
-
 def _scalar(name: str, value: Any) -> Any:
     if value.size != 1:
         raise ValueError(f"{name} must be a scalar, and has the shape {list(value.shape)}")
     return value.item()
-
-
-def _band_part(x: Any, lower: Any, upper: Any) -> Any:
-    if x.ndim < 2:
-        raise ValueError(f"x needs at least two dimensions, and has the shape {list(x.shape)}")
-    below = np.subtract.outer(np.arange(x.shape[-2]), np.arange(x.shape[-1]))
-    lower, upper = _scalar("lower", lower), _scalar("upper", upper)
-    keep = ((lower < 0) | (below <= lower)) & ((upper < 0) | (-below <= upper))
-    return np.where(keep, x, x.dtype.type(0))
 
 
 def _cumprod(x: Any, axis: Any, exclusive: bool = False, reverse: bool = False) -> Any:
@@ -97,9 +82,5 @@ _register(
     "ClipByValue",
     f"({_REAL} x, any low, any high) -> (any)",
     lambda x, low, high: np.maximum(np.minimum(x, high), low),
-)
-_register("Roll", f"(any x, {_INDEX} shift, {_INDEX} axis) -> (any)", _roll)
-_register(
-    "MatrixBandPart", f"({_NUMBER}|bool x, {_INDEX} lower, {_INDEX} upper) -> (any)", _band_part
 )
 _register("Cumprod", f"({_NUMBER} x, {_INDEX} axis) -> (any)", _cumprod, ("exclusive", "reverse"))

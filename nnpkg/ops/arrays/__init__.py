@@ -1,0 +1,1 @@
+"""TensorFlow's ops that shape, cut, join, sort and search tensors."""
