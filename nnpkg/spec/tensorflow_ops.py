@@ -23,27 +23,32 @@ def definitions() -> dict[str, dict[str, Any]]:
     return table
 
 
+@cache
+def pure_ops() -> frozenset[str]:
+    """The ops that only compute. Some that TensorFlow calls stateless read files or run code."""
+    path = os.path.join(os.path.dirname(__file__), "pure_tensorflow_ops.txt")
+    with open(path, encoding="ascii") as file:
+        return frozenset(file.read().split())
+
+
 def _with_defaults(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
     return fresh_options({**definitions().get(name, {}).get("defaults", {}), **given})
 
 
-def holds_node_def(op: str, decoded: Any) -> bool:
-    """Whether a custom node's decoded options are a TensorFlow op's name and its NodeDef."""
-    return (
-        op.startswith(FLEX)
-        and isinstance(decoded, list)
-        and len(decoded) == 2
-        and decoded[0] == op.removeprefix(FLEX)
-        and isinstance(decoded[1], str | bytes)
-    )
+def node_def_in(op: str, decoded: Any) -> bytes | None:
+    """The NodeDef, if a custom node's decoded options are a TensorFlow op's name and that."""
+    match decoded:
+        case [str(name), str(content) | bytes(content)] if op == FLEX + name:
+            return content.encode() if isinstance(content, str) else content
+    return None
 
 
 def flex_options(op: str, decoded: Any) -> dict[str, Any]:
     """The options of a node whose name starts with `Flex`. Raises as `attributes` does."""
-    if holds_node_def(op, decoded):
+    if (node_def := node_def_in(op, decoded)) is not None:
         from .node_def import attributes
 
-        decoded = attributes(decoded[1].encode() if isinstance(decoded[1], str) else decoded[1])
+        decoded = attributes(node_def)
     return _with_defaults(op.removeprefix(FLEX), decoded if isinstance(decoded, dict) else {})
 
 

@@ -21,7 +21,7 @@ from ..spec.model import Model, Node
 from ..spec.package import Package
 from ..spec.target import Target
 from ..spec.tensor import TensorSpec, describe, dtype_name
-from ..spec.tensorflow_ops import holds_node_def
+from ..spec.tensorflow_ops import node_def_in
 from .text_table import table
 
 
@@ -63,7 +63,7 @@ def _interface(interface: Interface) -> dict[str, Any]:
 
 def _custom_node(model: Model, node: Node, run_by: str | None, reason: str) -> dict[str, Any]:
     decoded = model.decoded_options(node.raw_options)
-    if holds_node_def(node.op, decoded):
+    if node_def_in(node.op, decoded) is not None:
         decoded = dict(node.options)
     return {
         "subgraph": node.subgraph,

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from ..runtime.loading.op_library import MISSING_LIBRARY
 from ..runtime.loading.toolchain import is_source
 from ..spec import manifest as manifest_file
 from ..spec.blob import Blob
@@ -296,11 +297,13 @@ def pack(
     wanted = options.targets or package.targets or (Target.host(),)
     findings = [f for target in wanted for f in check_kernels(package, target, build_type)[0]]
     findings = list(dict.fromkeys(package.findings + findings))
-    # No --op can help with a model for an accelerator, which its vendor's delegate runs.
+    # No --op can help with a model for an accelerator, which its vendor's delegate runs. And
+    # an op's library is needed only where the package will run.
     compiled = tuple(f"{op} (" for op in COMPILED_OPS)
     findings = [
         f._replace(severity="warning")
-        if f.code == "op-unfixable" and f.message.startswith(compiled)
+        if (f.code == "op-unfixable" and f.message.startswith(compiled))
+        or f.code == MISSING_LIBRARY
         else f
         for f in findings
     ]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from ..runtime.loading.library_checks import check_library
 from ..runtime.loading.package_kernels import PackageKernels
+from ..runtime.loading.plain_names import is_common_name
 from ..runtime.loading.toolchain import Toolchain
 from ..runtime.planning.plan import LIBRARY, PACKAGE, Plan
 from ..runtime.planning.unresolved import unresolved
@@ -181,6 +182,15 @@ def _board_notes(package: Package, plans: list[Plan], target: Target) -> Iterato
         )
 
 
+def _plain_name_notes(plans: list[Plan]) -> Iterator[Finding]:
+    for plan in plans:
+        ours = {step.node.op for step in plan.steps if step.source.name == LIBRARY}
+        for op in sorted(filter(is_common_name, ours)):
+            message = f"{op} is taken for TensorFlow's op of that name, whose operands it has"
+            remedy = "If it is your own op, pack or register its kernel, which then comes first."
+            yield Finding("op-assumed", plan.model.place, message, remedy, "note")
+
+
 def _digests(package: Package) -> Iterator[Finding]:
     for name, record in package.manifest.files.items():
         if package.source and not name.startswith("custom_op/") and package.source.exists(name):
@@ -235,6 +245,7 @@ def _check(
             )
             findings.append(Finding("library-name", file.place, message, remedy, "warning"))
     findings += [*_board_notes(package, plans[target], target), *onert_notes(package)]
+    findings += _plain_name_notes(plans[target])
     if len(package.models) == len(package.manifest.models):
         findings += dry_run(package, plans[target], shapes)
     else:  # Without every model, no library can be called unused.

@@ -7,11 +7,13 @@ import re
 import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.client import pywrap_tf_session as c_api
+from tensorflow.python.framework import test_ops
 
 # Ops for input pipelines, accelerators and clusters, which no .tflite file has.
 ELSEWHERE = re.compile(
     "^_|Dataset|Iterator|TPU|Xla|BoostedTrees|Collective|Nccl|Cudnn|Queue|Reader|Summary|Rpc|"
-    "Accumulator|Barrier|Debug|feed|DTensor|Mkl|Quantized|TRT|Stage|Sdca|^Test"
+    "Accumulator|Barrier|Debug|feed|DTensor|Mkl|Quantized|TRT|Stage|Sdca|^Test|^Risc|"
+    "SparseCore|Tpu"
 )
 
 
@@ -48,7 +50,8 @@ def main():
     lines = [
         f"{json.dumps(op.name)}: {json.dumps(entry(op))}"
         for op in sorted(registry.op, key=lambda op: op.name)
-        if not ELSEWHERE.search(op.name) and not any("func" in attr.type for attr in op.attr)
+        if not (ELSEWHERE.search(op.name) or hasattr(test_ops, op.name))
+        and not any("func" in attr.type for attr in op.attr)
     ]
     print("{\n" + ",\n".join(lines) + "\n}")
 

@@ -8,8 +8,16 @@ from collections.abc import Iterator
 from ...spec.model import Node
 from ...spec.options import decode_options
 from ...spec.tensor import dtype_name
-from ...spec.tensorflow_ops import FLEX, converted_options, flex_options
+from ...spec.tensorflow_ops import FLEX, converted_options, definitions, flex_options
 from ..kernels.kernel import BaseKernel, KernelCall, node_tensors
+
+# TFLite's source has these custom ops, beside some that are called as TensorFlow's are.
+_TFLITE_NAMES = ("AveragePool3D", "DenseImageWarp", "Irfft2d")
+
+
+def is_common_name(op: str) -> bool:
+    """Whether someone's own op could well have this name too."""
+    return op in _TFLITE_NAMES or op in definitions()
 
 
 def _list_options(node: Node) -> dict[str, object] | None:

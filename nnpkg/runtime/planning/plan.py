@@ -94,6 +94,7 @@ class KernelSource:
 
     name = ENGINE
     provider: object = None  # The public object behind it, if it is a provider.
+    last_resort = False  # Whether it gets only the nodes that all the others leave.
     holds_addresses = False  # Whether it may keep the address of an input or output between runs.
 
     def claim(self, claims: Claims) -> None:

@@ -40,7 +40,7 @@ def make_plan(
 ) -> Plan:
     """Offers the nodes to each source in turn. What nobody takes is the engine's."""
     claims = Claims(model, subgraphs)
-    for source in sources:
+    for source in sorted(sources, key=lambda source: source.last_resort):
         source.claim(claims)
     depths = _add_groups(claims)
 

@@ -10,6 +10,7 @@ from ...spec.errors import Finding, counted
 from ...spec.model import Model, Node
 from ...spec.package import Package
 from ...spec.target import Target
+from .flex_nodes import is_flex, tensorflow_may_run
 from .plan import Plan
 
 
@@ -28,14 +29,20 @@ def beyond_kernels(model: Model, node: Node) -> tuple[str, str] | None:
     return None
 
 
+def _on_tensorflow(node: Node) -> str:
+    if tensorflow_may_run(node):
+        return " Or install TensorFlow, and give --provider tensorflow."
+    return " --provider tensorflow cannot run it, as it takes only pure ops." * is_flex(node)
+
+
 def unresolved(package: Package, plans: Iterable[Plan], target: Target) -> list[Finding]:
     findings = []
     for plan in plans:
         groups = Counter(
-            (node.op, node.version, hint, beyond_kernels(plan.model, node))
+            (node.op, node.version, hint, beyond_kernels(plan.model, node), _on_tensorflow(node))
             for node, hint in plan.missing
         )
-        for (op, version, hint, beyond), count in groups.items():
+        for (op, version, hint, beyond, on_tensorflow), count in groups.items():
             what = f"{op} (version {version}, {counted(count, 'node')})"
             if beyond:
                 message = f"{what} cannot run: {beyond[0]}"
@@ -43,6 +50,7 @@ def unresolved(package: Package, plans: Iterable[Plan], target: Target) -> list[
                 continue
             message = f"{what} has no kernel for {target}" + f"; {hint}" * bool(hint)
             remedy = "Register one or give --op FILE; `nnpkg new MODEL -o DIR` writes a start."
+            remedy += on_tensorflow
             if package.targets and target not in package.targets:
                 message += f"; the package has libraries for {', '.join(map(str, package.targets))}"
                 remedy = f"Pack it again with --target {target}."

@@ -81,23 +81,14 @@ def inspect(
 
 
 @click.command()
+@click.argument("word", default="")
 @json_option
-def ops(as_json: bool) -> None:
-    """List the ops that come with nnpkg."""
-    from ...runtime.loading.op_library import library_kernels
-    from ..text_table import table
+def ops(word: str, as_json: bool) -> None:
+    """List the ops that come with nnpkg, or those with WORD in their name or family."""
+    from ..op_listing import kernel_rows, render
 
-    rows = [
-        {
-            "op": kernel.id,
-            "versions": kernel.declaration.versions,
-            "kind": "python" if kernel.is_python else "native",
-            "schema": kernel.declaration.schema_text,
-        }
-        for kernel in library_kernels()
-    ]
-    lines = table([list(rows[0]), *(list(row.values()) for row in rows)])
-    print_json({"format": 1, "ops": rows}) if as_json else click.echo("\n".join(lines))
+    rows = kernel_rows(word)
+    print_json({"format": 1, "ops": rows}) if as_json else click.echo(render(rows, word))
 
 
 COMMANDS = (validate, inspect, ops)
