@@ -13,11 +13,15 @@ NEWEST_PYTHON := 3.14
 MICROMAMBA ?= micromamba
 GRAPHS ?= 3000
 JOBS ?= 2
+# The last release whose Interpreter runs Flex ops, in an environment of its own.
+TENSORFLOW := build/tensorflow
+WITH_TENSORFLOW := NNPKG_TENSORFLOW=$(CURDIR)/$(TENSORFLOW)/bin/python
 # A file's tests stay in one worker, so that what they share is built once. In the order of their
 # names the slow files come early, and the workers end together.
 PARALLEL = --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-pythons test-oldest test-newest test-graphs lint sanitize sanitized-build bench
+.PHONY: demo test test-pythons test-oldest test-newest test-graphs test-tensorflow lint docs sanitize \
+  sanitized-build bench
 
 demo: $(VENV)/nnpkg.stamp
 	mkdir -p $(DEMO)
@@ -66,8 +70,24 @@ sanitize: sanitized-build
 test-graphs: sanitized-build
 	NNPKG_GRAPHS=$(GRAPHS) $(SANITIZED_PYTEST) tests/generated/test_graphs.py
 
-bench: $(VENV)/bench.stamp
-	$(BIN)/python benchmarks/compare.py $(ONLY)
+# The ops' cases run under the sanitizers. The rest loads TensorFlow beside nnpkg, or converts.
+test-tensorflow: sanitized-build $(TENSORFLOW)/stamp
+	$(WITH_TENSORFLOW) $(SANITIZED_PYTEST) --numprocesses $(JOBS) tests/oracle/test_ops.py
+	$(WITH_TENSORFLOW) $(BIN)/python -m pytest $(PARALLEL) $(ARGS) tests/oracle \
+	  --ignore tests/oracle/test_ops.py
+
+docs: $(VENV)/nnpkg.stamp
+	$(BIN)/python -m nnpkg.tools.op_listing > docs/op-list.md
+
+bench: $(VENV)/bench.stamp $(TENSORFLOW)/stamp
+	$(WITH_TENSORFLOW) $(BIN)/python benchmarks/compare.py $(ONLY)
+
+# TensorFlow Text asks for the wheel `tensorflow`, of which `tensorflow-cpu` is the smaller form.
+$(TENSORFLOW)/stamp:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet tensorflow-cpu==2.18.1 'keras>=3.16,<3.17'
+	$(@D)/bin/python -m pip install --quiet --no-deps tensorflow-text==2.18.1
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

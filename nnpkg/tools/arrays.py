@@ -8,11 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from ..spec.tensor import Array, TensorSpec, describe
+from ..spec.errors import InputError
+from ..spec.tensor import Array, TensorSpec, describe, holds_object
+
+
+def require_arrays(specs: Sequence[TensorSpec]) -> None:
+    """For the inputs and outputs that a command reads from a file, makes up, or saves."""
+    for spec in specs:
+        if holds_object(spec.dtype):
+            raise InputError(
+                f"'{spec.name}' is a {spec}, which holds a kernel's object and no array. "
+                "Run this signature from Python."
+            )
 
 
 def random_inputs(specs: Sequence[TensorSpec], seed: int = 0) -> list[Array]:
     """Floats in [0, 1), any value of a narrow integer, and 0 or 1 for those that may be indices."""
+    require_arrays(specs)
     generator, arrays = np.random.default_rng(seed), []
     for spec in specs:
         if spec.dtype.kind == "O":

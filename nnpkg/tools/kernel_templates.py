@@ -124,7 +124,7 @@ def python_kernel(nodes: Sequence[Node]) -> str:
     low, high = _versions(nodes)
     results = ", ".join(name for name, _, _ in _operands(nodes, "outputs")) or "nothing"
     facts = "\n".join(f"# {line}" for line in _facts(nodes))
-    objects = "\n# A variant or resource is any Python object but None." * _has_objects(nodes)
+    objects = "\n# A variant or resource is any Python object but None." * has_objects(nodes)
     dynamic = ""
     if data_dependent(nodes):
         dynamic = (
@@ -185,13 +185,13 @@ def _c_shapes(nodes: Sequence[Node]) -> tuple[str, str]:
     return f"{hint}{fixed}  (void)node;\n", ""
 
 
-def _has_objects(nodes: Sequence[Node]) -> bool:
+def has_objects(nodes: Sequence[Node]) -> bool:
     specs = (spec for node in nodes for spec in (*node.inputs, *node.outputs) if spec)
     return any(holds_object(spec.dtype) for spec in specs)
 
 
 def _c_level(nodes: Sequence[Node]) -> str:
-    if _has_objects(nodes):
+    if has_objects(nodes):
         return "#define NNPKG_LEVEL 2 /* For nnpkg_new_object and nnpkg_object_value. */\n"
     if nodes[0].op.startswith(FLEX):
         return "#define NNPKG_LEVEL 2 /* For TensorFlow's attributes as options. */\n"

@@ -17,7 +17,7 @@ from ..spec.target import Target, identifier
 from ..spec.tensor import TensorSpec, dtype_name
 from .arrays import random_inputs
 from .inspection import plan_package
-from .kernel_templates import c_kernel, data_dependent, python_kernel
+from .kernel_templates import c_kernel, data_dependent, has_objects, python_kernel
 from .output import write_file
 
 _TEST = '''"""Run with pytest, or as a script."""
@@ -119,11 +119,12 @@ def scaffold(model: str, folder: str, language: str) -> tuple[Sequence[str], lis
     for op in sorted(nodes):
         # The suffix keeps an op's file from hiding a Python module of its name.
         stem = identifier(op) + "_kernel"
-        while f"{stem}.npz".lower() in map(str.lower, files):
+        while stem.lower() in (name.rpartition(".")[0].lower() for name in kernels):
             stem += "_"
         kernels.append(f"{stem}.{'c' if language == 'c' else 'py'}")
         files[kernels[-1]] = (c_kernel if language == "c" else python_kernel)(nodes[op]).encode()
-        files.update(_test(nodes[op][0], stem, kernels[-1]))
+        if not has_objects(nodes[op]):  # Only the model's other nodes can make or read those.
+            files.update(_test(nodes[op][0], stem, kernels[-1]))
     if not kernels:
         if notes:
             raise refusal("op-unfixable", model, "no kernel can help", " ".join(notes))

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import nnpkg
+from nnpkg.tools import op_listing
 from nnpkg.tools.cli import main
 
 from helpers import (
@@ -35,6 +36,10 @@ def test_every_public_name_is_in_the_manual():
         assert [
             name for name in module.__all__ if name not in manual or not hasattr(module, name)
         ] == []
+
+
+def test_the_list_of_ops_is_up_to_date():
+    assert (ROOT / "docs/op-list.md").read_text() == op_listing.page() + "\n", "Run `make docs`."
 
 
 def test_every_finding_code_is_in_the_manual():

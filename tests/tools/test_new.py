@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import nnpkg
+from nnpkg.runtime.loading.op_library import OpLibrary
 
 from builder import Model, chain, fill_from
 from helpers import (
@@ -26,6 +27,13 @@ from helpers import (
 )
 
 
+@pytest.fixture
+def _no_library(monkeypatch):
+    """The real models show what converters write, but the op library would leave nothing to do."""
+    monkeypatch.setattr(OpLibrary, "claim", lambda self, claims: None)
+
+
+@pytest.mark.usefixtures("_no_library")
 def test_every_real_model_gets_kernels_or_a_reason():
     from nnpkg.tools.scaffold import scaffold
 
@@ -38,20 +46,14 @@ def test_every_real_model_gets_kernels_or_a_reason():
                 assert error.findings and all(finding.remedy for finding in error.findings)
                 continue
             for kernel in map(Path, kernels):
+                if "any Python object" in kernel.read_text():
+                    assert len(list(registry(kernel))) == 1
+                    continue
                 test = runpy.run_path(kernel.with_name(f"test_{kernel.name}"))
                 with pytest.raises(nnpkg.KernelError, match="not implemented"):
                     test["test_kernel"]()
                 written += 1
     assert written > 30
-
-
-@pytest.mark.parametrize(
-    ("name", "kind", "status"),
-    [("converted/lstm_custom_tl.tflite", "variant", 1), ("reported/wiki40b*", "resource", 0)],
-)
-def test_tensors_that_no_kernel_can_take(name, kind, status):
-    said = cli("new", data(name), "-o", "k", status=status).stderr
-    assert f"a {kind} tensor, which no kernel can take" in said
 
 
 @pytest.mark.parametrize(
@@ -65,6 +67,7 @@ def test_tensors_that_no_kernel_can_take(name, kind, status):
         ("patches", "FlexExtractImagePatches", False),
     ],
 )
+@pytest.mark.usefixtures("_no_library")
 def test_what_real_models_show_of_shapes(name, op, dynamic):
     for language, suffix, mark in (("python", "py", "dynamic=True"), ("c", "c", "set_dynamic")):
         cli("new", data(f"converted/{name}.tflite"), "-o", language, "--lang", language)

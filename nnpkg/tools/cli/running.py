@@ -14,7 +14,7 @@ from ...runtime.session.arguments import checked_inputs
 from ...runtime.session.options import Options
 from ...runtime.session.package_runner import PackageRunner
 from ...spec.errors import InputError, printable
-from ...spec.tensor import Array, Shape, TensorSpec
+from ...spec.tensor import Array, Shape, TensorSpec, holds_object
 from .. import arrays
 from ..array_files.inputs import ReadOptions, read_inputs
 from ..op_argument import OpArgument
@@ -147,6 +147,7 @@ def _random_inputs(session: PackageRunner, given: dict[str, Any], key: str | Non
 
 
 def _inputs(session: PackageRunner, given: dict[str, Any], key: str | None = None) -> list[Array]:
+    arrays.require_arrays(session.interface(key).inputs)
     return (_file_inputs if given["files"] else _random_inputs)(session, given, key)
 
 
@@ -182,6 +183,7 @@ def run(path: str | None, signature: str | None, **given: Any) -> None:
         if given["output"] or given["dump"]:
             from ..array_files.outputs import OutputFile
 
+            arrays.require_arrays(interface.outputs)
             own = _own_files(path, session, given)
             for name, suffix in ((given["output"], None), (given["dump"], ".h5")):
                 if name:
@@ -208,7 +210,8 @@ def run(path: str | None, signature: str | None, **given: Any) -> None:
     for file in files:
         file.write(results)
     for spec, array in zip(interface.outputs, results):
-        click.echo(printable(f"{spec.name}: {arrays.summary(array)}"))
+        shown = spec if holds_object(spec.dtype) else arrays.summary(array)
+        click.echo(printable(f"{spec.name}: {shown}"))
 
 
 @click.command()
@@ -249,6 +252,7 @@ def test(path: str, record: bool, atol: float, rtol: float, timeout: float, **gi
     if given["files"] and not record:
         raise click.UsageError("-i goes with --record: a test takes the package's own inputs.")
     with _session(path, given) as session:
+        arrays.require_arrays([*session.interface().inputs, *session.interface().outputs])
         if record:
             testcase.check_recordable(session, given["force"])
         if record and (given["files"] or not testcase.has_file(session, testcase.INPUT)):

@@ -140,7 +140,7 @@ def test_from_one_signature_to_another(ops):
 
 def test_the_command_line_has_no_files_for_objects(library):
     for arguments in (["-o", "out.npz"], ["--signature", "read"]):
-        result = cli("run", two_signatures(), "--op", library, "--random", *arguments, status=1)
+        result = cli("run", two_signatures(), "--op", library, *arguments, status=1)
         assert "variant" in result.output and "Python" in result.output
 
 
