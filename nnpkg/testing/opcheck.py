@@ -14,9 +14,10 @@ from ..runtime.engine.delegate import Observer
 from ..runtime.loading.registry import Registry
 from ..runtime.session.options import Options
 from ..runtime.session.package_runner import PackageRunner
+from ..spec.conversion import conform
 from ..spec.errors import KernelError
 from ..spec.options import encode_options
-from ..spec.tensor import Array, TensorSpec, conform
+from ..spec.tensor import Array, TensorSpec
 from ..tools.compare import compare, position
 from .model_writer import ModelWriter
 

@@ -15,9 +15,10 @@ from ..platform.isolation import child_process, shared_integers
 from ..platform.processes import crash_name
 from ..runtime.engine.delegate import Observer
 from ..runtime.session.package_runner import PackageRunner
+from ..spec.conversion import DoesNotFit, convert, integer_range
 from ..spec.errors import Error, KernelError, refusal
 from ..spec.source import PARTIAL
-from ..spec.tensor import Array, DoesNotFit, TensorSpec, convert, dtype_name, integer_range
+from ..spec.tensor import Array, TensorSpec, dtype_name
 from .array_files.hdf5 import read_h5, write_h5
 from .output import check_writable, replacing
 

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
+from ...spec.conversion import conform
 from ...spec.declaration import Declaration
 from ...spec.errors import counted
 from ...spec.model import Node
 from ...spec.options import fresh_options
-from ...spec.tensor import Array, Shape, TensorSpec, conform, describe, holds_object
+from ...spec.tensor import Array, Shape, TensorSpec, describe, holds_object
 from .calls import PythonCall, Shapes, can_view
 from .kernel import BaseKernel, Function, KernelCall
 from .parameters import Unfit, bind, parameters_of

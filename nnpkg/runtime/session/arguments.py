@@ -6,8 +6,9 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
+from ...spec.conversion import conform
 from ...spec.errors import InputError, counted
-from ...spec.tensor import Array, Shape, TensorSpec, conform, describe, holds_object
+from ...spec.tensor import Array, Shape, TensorSpec, describe, holds_object
 
 _T = TypeVar("_T")
 

@@ -9,9 +9,10 @@ from typing import IO, Any
 import h5py
 import numpy as np
 
+from ...spec.conversion import DoesNotFit
 from ...spec.errors import InputError, counted
 from ...spec.source import raise_if_shortage
-from ...spec.tensor import Array, DoesNotFit, TensorSpec
+from ...spec.tensor import Array, TensorSpec
 from .stored import from_portable, portable, string_array
 
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...spec.tensor import Array, TensorSpec, convert, integer_range
+from ...spec.conversion import convert, integer_range
+from ...spec.tensor import Array, TensorSpec
 
 if TYPE_CHECKING:
     from PIL.Image import Image

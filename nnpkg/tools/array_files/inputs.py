@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...spec.conversion import conform
 from ...spec.errors import Error, InputError, PackageError
 from ...spec.source import raise_if_shortage
-from ...spec.tensor import Array, TensorSpec, conform
+from ...spec.tensor import Array, TensorSpec
 from ...spec.text_file import decode_text
 from ..op_argument import split_name
 from .raw import SOUNDS, read_raw

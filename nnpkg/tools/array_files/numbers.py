@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...spec.tensor import Array, DoesNotFit, convert, integer_range, what_fits
+from ...spec.conversion import DoesNotFit, convert, integer_range, what_fits
+from ...spec.tensor import Array
 
 _TRUTH = {"false": "0", "true": "1"}
 # 1,234 and 1.234 are about one in some countries, and over a thousand in others.

@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...spec.tensor import Array, TensorSpec, integer_range, is_extension
+from ...spec.conversion import integer_range, is_extension
+from ...spec.tensor import Array, TensorSpec
 from .shapes import flat_shape, shape_advice
 
 SOUNDS = (".wav", ".flac", ".mp3", ".ogg")

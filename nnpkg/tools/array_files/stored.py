@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...spec.tensor import Array, convert, is_extension
+from ...spec.conversion import convert, is_extension
+from ...spec.tensor import Array
 
 
 def portable(array: Array) -> Array:

@@ -8,8 +8,9 @@ import json
 import re
 from collections.abc import Callable
 
+from ...spec.conversion import conform
 from ...spec.errors import counted
-from ...spec.tensor import Array, Shape, TensorSpec, conform
+from ...spec.tensor import Array, Shape, TensorSpec
 from ...spec.text_file import split_lines
 from .shapes import flat_shape, shape_advice, table_shape
 from .stored import string_array

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, strategies
 
 import nnpkg
-from nnpkg.spec.tensor import conform
+from nnpkg.spec.conversion import conform
 
 from builder import Model
 from helpers import run, same
