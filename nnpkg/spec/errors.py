@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 def printable(text: str) -> str:
@@ -65,6 +65,17 @@ class InputError(Error):
 
 class KernelError(Error):
     """A kernel or provider does not fit its node, or failed. A Python cause is chained to it."""
+
+
+class ProviderError(KernelError):
+    """Tells a Session that may fall back which provider to drop."""
+
+    def __init__(self, message: str, provider: object) -> None:
+        super().__init__(message)
+        self.provider = provider
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KernelError, self.args  # A provider need not pickle.
 
 
 # Tracebacks and pickles then name the public place.

@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from ...spec.errors import Error
+from ...spec.errors import Error, ProviderError
 from ...spec.tensor import Shape, TensorSpec
 
 _SIZES = (32, 240, 224, 48_000)  # Multiples of all small block sizes, and a length of sound.
@@ -48,9 +48,9 @@ def prepare_at_some_size(
         try:
             prepare(shapes)
             return shapes
+        except ProviderError:
+            raise
         except Error as error:
-            if getattr(error, "provider", None):
-                raise
             errors.append(error)
     if len(errors) == 1 or (len(set(map(str, errors))) == 1 and not _VAGUE.search(str(errors[0]))):
         raise errors[0]

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
-from ...spec.errors import Error, KernelError
+from ...spec.errors import Error, KernelError, ProviderError
 from ...spec.model import Model, Node
 from ..engine import extension
 from ..engine.delegate import native_delegate
@@ -14,7 +14,7 @@ from ..engine.interpreter import Engine, delegate_pointer, load_delegate
 from ..planning.engine_ops import engine_has, xnnpack_has
 from ..planning.graph import Graph, Subgraph
 from ..planning.plan import Claims, Step
-from .provider import Provider, ProviderError
+from .provider import Provider
 from .sources import ProviderSource
 
 

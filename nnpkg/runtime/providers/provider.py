@@ -1,4 +1,4 @@
-"""Execution providers: the interface that they implement, and their errors."""
+"""Execution providers: the interface that they implement."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
-from ...spec.errors import KernelError
+from ...spec.errors import KernelError, ProviderError
 from ...spec.model import Node
 from ...spec.tensor import Array, TensorSpec
 from ..planning.graph import Graph, Group
@@ -123,17 +123,6 @@ class Provider:
             A kernel that takes `group.inputs` and gives `group.outputs`.
         """
         raise NotImplementedError(f"it has no kernel for {group.nodes[0]}, and no compile")
-
-
-class ProviderError(KernelError):
-    """Tells a Session that may fall back which provider to drop."""
-
-    def __init__(self, message: str, provider: object = None) -> None:
-        super().__init__(message)
-        self.provider = provider
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return KernelError, self.args  # A provider need not pickle.
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...spec.declaration import Declaration
-from ...spec.errors import Error, KernelError
+from ...spec.errors import Error, KernelError, ProviderError
 from ...spec.model import Node
 from ..kernels.function import FunctionKernel
 from ..kernels.kernel import BaseKernel, KernelCall
@@ -14,7 +14,7 @@ from ..kernels.parameters import Unfit
 from ..planning.graph import Group, Subgraph
 from ..planning.kernel_set import problems
 from ..planning.plan import Claims, KernelSource, Plan, Step
-from .provider import Provider, ProviderError, blaming
+from .provider import Provider, blaming
 
 
 class ProviderSource(KernelSource):

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, cast
 
-from ...spec.errors import Error, KernelError
+from ...spec.errors import Error, KernelError, ProviderError
 from ...spec.package import Package
 from ...spec.subgraph_calls import entry_points, reachable
 from ...spec.target import Target
@@ -65,8 +65,8 @@ class ModelLoader:
             sources.append(source_for(provider))
         return sources
 
-    def plan(self, entries: Collection[int] = (0,)) -> list[Plan]:
-        """For the subgraphs `entries` and all that they call. Raises if any cannot run."""
+    def plan(self, roots: Collection[int] = (0,)) -> list[Plan]:
+        """For the subgraphs `roots` and all that they call. Raises if any cannot run."""
         package, options = self.package, self._options
         kernels = PackageKernels(
             package,
@@ -75,7 +75,7 @@ class ModelLoader:
             self._app_kernels(),
             self._provider_sources(),
         )
-        subgraphs = {at: reachable(package.models[at], entries) for at in self.positions}
+        subgraphs = {at: reachable(package.models[at], roots) for at in self.positions}
         return kernels.runnable_plans(subgraphs, options.trust)
 
     def load(self, subgraph: int | None) -> Sequence[LoadedModel]:
@@ -117,20 +117,20 @@ class ModelLoader:
 
     def _load_what_can_run(self, wanted: int | None) -> None:
         """A signature that lacks a kernel, or trust for one, does not stop the others."""
-        entries = [0] if self.wiring else entry_points(self.package.models[self.positions[0]])
+        roots = [0] if self.wiring else entry_points(self.package.models[self.positions[0]])
         refusals: dict[int | None, Error] = {}
 
         def loads(subgraph: int | None) -> bool:
             try:
-                self._start(self.plan(entries if subgraph is None else [subgraph]))
+                self._start(self.plan(roots if subgraph is None else [subgraph]))
             except Error as error:
-                if subgraph == wanted or len(entries) == 1 or hasattr(error, "provider"):
+                if subgraph == wanted or len(roots) == 1 or isinstance(error, ProviderError):
                     raise
                 refusals[subgraph] = error
             return subgraph not in refusals
 
         if not loads(None):
-            self._start(self.plan(list(filter(loads, entries))))
+            self._start(self.plan(list(filter(loads, roots))))
         self._warn_of_idle_providers()
         self._planned_with = self._count_kernels()
         self.plans, self._refusals = [model.plan for model in self.models], refusals
@@ -142,9 +142,9 @@ class ModelLoader:
                 message = f"The provider '{provider.name}' takes no node of {self.package.path}."
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
 
-    def fall_back(self, error: KernelError) -> bool:
-        """Drops the provider that is to blame for an error, if there is one and that is allowed."""
-        failed = getattr(error, "provider", None)
+    def fall_back(self, error: ProviderError) -> bool:
+        """Drops the provider that is to blame for an error, if that is allowed."""
+        failed = cast("Provider | str", error.provider)
         if not self._options.fallback or failed not in self.providers:
             return False
         warnings.warn(f"{error} Going on without that provider.", RuntimeWarning, stacklevel=2)

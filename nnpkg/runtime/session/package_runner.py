@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from ...spec.errors import Error, InputError, KernelError
+from ...spec.errors import Error, InputError, ProviderError
 from ...spec.interface import (
     Interface,
     input_aliases,
@@ -97,7 +97,7 @@ class PackageRunner(Exclusive):
             while True:
                 try:
                     return action()
-                except KernelError as error:
+                except ProviderError as error:
                     if not self.loader.fall_back(error):
                         raise
 
