@@ -171,7 +171,7 @@ nnpkg_status Eval(nnpkg_node *node) {
       if (kept()) Call(Attribute(delegate.hooks.get(), hook).get(), delegate.owners.get());
     if (kept())
       Require(nnpkg_fail(node,
-                         "it kept an array that was lent for one call only; keep a .copy() of it"));
+                         "it kept an array that is valid for one call only; keep a .copy() of it"));
   });
 }
 

@@ -20,7 +20,7 @@ from helpers import (
 )
 
 
-def stage(op, inputs, output, **tensor):
+def one_op_model(op, inputs, output, **tensor):
     model = Model()
     sources = [model.input(name=name, **tensor) for name in inputs]
     result = model.builtin(op, sources) if op.isupper() else model.custom(op, sources)
@@ -31,9 +31,9 @@ def stage(op, inputs, output, **tensor):
 def diamond():
     """Listed against its execution order."""
     return {
-        "join.tflite": stage("SUB", ["b", "a"], "y", shape=(-1,)),
-        "side.tflite": stage("Triple", ["a"], "b", shape=(-1,)),
-        "head.tflite": stage("NEG", ["x"], "a", shape=(-1,)),
+        "join.tflite": one_op_model("SUB", ["b", "a"], "y", shape=(-1,)),
+        "side.tflite": one_op_model("Triple", ["a"], "b", shape=(-1,)),
+        "head.tflite": one_op_model("NEG", ["x"], "a", shape=(-1,)),
     }
 
 
@@ -72,7 +72,7 @@ def test_pack_derives_the_wiring_and_sorts_the_models():
     assert manifest["models"] == paths[::-1] and manifest["minor-version"] == "3"
     same(run("p", [X], TRIPLE), [-2 * X])
 
-    paths.append(stage("ABS", ["z"], "a", shape=(-1,)).save("rival.tflite"))
+    paths.append(one_op_model("ABS", ["z"], "a", shape=(-1,)).save("rival.tflite"))
     assert "could come from 2:0:0 or 3:0:0" in cli("pack", *paths, "-o", "q", status=1).stderr
     edges = ["--connect", "3:0:0=0:0:1,1:0:0", "--connect", "1:0:0=0:0:0"]
     cli("pack", *paths, *edges, "--pkg-output", "0:0:0", "-o", "q", "--allow-missing")

@@ -1,5 +1,5 @@
 // Linked into each C++ kernel library. Only the C++ runtime that threw an
-// exception can read its message, and a kernel's may differ from the bridge's.
+// exception can read its message, and a kernel's may differ from nnpkg's.
 #include <cstddef>
 #include <cstdio>
 #include <exception>

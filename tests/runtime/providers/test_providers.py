@@ -87,16 +87,16 @@ def test_the_conformance_check():
         check_provider(Numpy("NOTHING"), graphs=1)
 
 
-@pytest.mark.parametrize("stage", ["missing", "get_capability", "compile", "run"])
-def test_a_failing_provider_is_an_error_unless_falling_back(stage):
+@pytest.mark.parametrize("failing", ["missing", "get_capability", "compile", "run"])
+def test_a_failing_provider_is_an_error_unless_falling_back(failing):
     def fail(*_):
         raise OSError("device unplugged")
 
-    provider = "nowhere" if stage == "missing" else Numpy()
-    if stage != "missing":
-        setattr(provider, *(("compile", lambda _: fail) if stage == "run" else (stage, fail)))
+    provider = "nowhere" if failing == "missing" else Numpy()
+    if failing != "missing":
+        setattr(provider, *(("compile", lambda _: fail) if failing == "run" else (failing, fail)))
     reason = (
-        "'nowhere'.*not installed.*opencl" if stage == "missing" else "'numpy'.*device unplugged"
+        "'nowhere'.*not installed.*opencl" if failing == "missing" else "'numpy'.*device unplugged"
     )
     with pytest.raises(nnpkg.KernelError, match=reason):
         run(chain("NEG"), [X], providers=[provider])
