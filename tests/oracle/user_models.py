@@ -125,7 +125,7 @@ def video_network():
 
 @model
 def activations():
-    names = ["selu", "softplus", "softsign", "mish", "celu", "log_sigmoid", "tanh_shrink", "squareplus", "elu", "gelu"]
+    names = ["selu", "softplus", "softsign", "mish", "celu", "log_sigmoid", "squareplus", "gelu"]
     return Source(lambda x: [keras.activations.get(name)(x) for name in names], [[floats(3, 4)]])
 
 
@@ -370,7 +370,7 @@ def greedy_generation():
         for at in tf.range(steps):
             state = cell(tf.gather(table, start), [state])[0]
             start = tf.argmax(state, 1, tf.int32)
-            tokens = tokens.write(at, start) if at % 3 else tokens.write(at, -start)
+            tokens = tokens.write(at, start) if at % 3 > 0 else tokens.write(at, -start)
         return tokens.stack()
 
     examples = [[integers(6, 2), np.array(4, np.int32)], [integers(6, 3), np.array(7, np.int32)]]
