@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from .._tensorflow import Array, Shape, checked_shape, require
+from ..arrays._values import zero
 
 
 def in_range(name: str, indices: Array, size: int) -> Array:
@@ -20,6 +20,13 @@ def in_range(name: str, indices: Array, size: int) -> Array:
 def as_rows(x: Array, leading: int) -> Array:
     """The first `leading` dimensions as one."""
     return x.reshape(math.prod(x.shape[:leading]), *x.shape[leading:])
+
+
+def rows_for(indices: Array, x: Array) -> Array:
+    """The slices of `x`, one for each of the indices."""
+    if x.shape[: indices.ndim] != indices.shape:
+        raise ValueError(f"the shape {list(x.shape)} must start with {list(indices.shape)}")
+    return as_rows(x, indices.ndim)
 
 
 def locate(indices: Array, shape: Shape, policy: str = "") -> tuple[Array, Array]:
@@ -81,8 +88,3 @@ def gather_nd(x: Array, indices: Array, policy: str = "") -> Array:
     slices = as_rows(x, indices.shape[-1])[np.where(inside, rows, 0)]
     slices[~inside] = zero(x.dtype)
     return slices.reshape(shape)
-
-
-def zero(dtype: np.dtype[Any]) -> Array:
-    """That of strings is the empty one."""
-    return np.array(b"" if dtype.kind == "O" else 0, dtype)
