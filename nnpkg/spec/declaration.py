@@ -22,7 +22,7 @@ class Declaration(NamedTuple):
     schema_text: str = ""
     level: int = 1
     # The symbol of an nnfw-style kernel. Its name then only has to match as an identifier.
-    entry: str = ""
+    symbol: str = ""
 
     @property
     def id(self) -> str:
@@ -58,7 +58,7 @@ class Declaration(NamedTuple):
         """Whether a custom node with this id can mean this kernel."""
         if self.domain == BUILTIN:
             return False
-        return op in (self.name, self.id) or self.entry == identifier(op) + "Eval"
+        return op in (self.name, self.id) or self.symbol == identifier(op) + "Eval"
 
     def problems(self, node: Node) -> list[str]:
         if self.level > LEVEL:

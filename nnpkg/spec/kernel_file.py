@@ -37,10 +37,10 @@ def _getter_refusal(symbol: str, op: str, place: str) -> PackageError:
     )
 
 
-def check_entry(op: str, entry: str, place: str) -> None:
+def check_symbol(op: str, symbol: str, place: str) -> None:
     """Refuses a getter. Called as an eval function, it would leave the outputs unwritten."""
-    if _is_getter(entry) and entry != identifier(op) + "Eval":
-        raise _getter_refusal(entry, op, place)
+    if _is_getter(symbol) and symbol != identifier(op) + "Eval":
+        raise _getter_refusal(symbol, op, place)
 
 
 class KernelFile:
@@ -96,8 +96,8 @@ class KernelFile:
             return declarations_in_python(self.content(), self.place)
         if TABLE_SYMBOL in self.binary.defined:
             return self.binary.declarations
-        entries = sorted(name for name in self.binary.functions if re.fullmatch(r"\w+Eval", name))
-        return [Declaration(entry[:-4], entry=entry) for entry in entries]
+        symbols = sorted(name for name in self.binary.functions if re.fullmatch(r"\w+Eval", name))
+        return [Declaration(symbol[:-4], symbol=symbol) for symbol in symbols]
 
     @cached_property
     def declarations(self) -> list[Declaration]:
@@ -108,25 +108,25 @@ class KernelFile:
             declared = [Declaration.loads(text) for text in self.record.declarations]
         except ValueError as error:
             raise refusal("kernel-declaration", self.place, str(error), "Pack it again.") from None
-        for op, entry in (self.record.ops or {}).items():
-            check_entry(op, entry, self.place)
-            declared.append(Declaration(op, entry=entry))
+        for op, symbol in (self.record.ops or {}).items():
+            check_symbol(op, symbol, self.place)
+            declared.append(Declaration(op, symbol=symbol))
         return declared
 
-    def select(self, name: str | None, entry: str | None = None) -> list[Declaration]:
+    def select(self, name: str | None, symbol: str | None = None) -> list[Declaration]:
         """Every op that the file offers, or only the one called `name`."""
-        if name and entry:
+        if name and symbol:
             if self.is_python:
-                message = f"':{entry}' names a C function, and this is a Python file"
-                raise refusal("usage", self.place, message, f"Leave ':{entry}' out.")
-            check_entry(name, entry, self.place)
-            if entry not in self.binary.functions:
-                raise self.missing_entry(entry)
-            return [Declaration(name, entry=entry)]
+                message = f"':{symbol}' names a C function, and this is a Python file"
+                raise refusal("usage", self.place, message, f"Leave ':{symbol}' out.")
+            check_symbol(name, symbol, self.place)
+            if symbol not in self.binary.functions:
+                raise self.missing_symbol(symbol)
+            return [Declaration(name, symbol=symbol)]
         found = self.scan()
         if name:
             found = [
-                offer._replace(name=name) if offer.entry else offer
+                offer._replace(name=name) if offer.symbol else offer
                 for offer in found
                 if offer.names(name) or offer.name == name
             ]
@@ -136,7 +136,7 @@ class KernelFile:
             if name and not self.scan():
                 return [Declaration(name)]  # It may register ops under computed names.
             raise self.missing_python_op(name)
-        raise self.missing_entry(identifier(name) + "Eval" if name else "")
+        raise self.missing_symbol(identifier(name) + "Eval" if name else "")
 
     def missing_python_op(self, name: str | None) -> PackageError:
         return refusal(
@@ -146,16 +146,16 @@ class KernelFile:
             f'Write `ops = nnpkg.Registry()`, and `@ops.op("{name or "Name"}")` on a function.',
         )
 
-    def missing_entry(self, entry: str) -> PackageError:
-        pattern = rf"_Z\w*?\d+({re.escape(entry) or '[A-Za-z_][A-Za-z_0-9]*Eval'})[A-Zv]"
+    def missing_symbol(self, symbol: str) -> PackageError:
+        pattern = rf"_Z\w*?\d+({re.escape(symbol) or '[A-Za-z_][A-Za-z_0-9]*Eval'})[A-Zv]"
         for symbol in sorted(self.binary.functions):
             if match := re.match(pattern, symbol):
                 message = f"{match[1]} has the C++-mangled name {symbol}"
                 return refusal("entry-mangled", self.place, message, 'Declare it extern "C".')
-        message = f"it exports no {entry or '<Op>Eval function and no NNPKG_LIBRARY table'}"
+        message = f"it exports no {symbol or '<Op>Eval function and no NNPKG_LIBRARY table'}"
         others = [offer.id for offer in self.scan()]
         if not others and (getters := sorted(filter(_is_getter, self.binary.functions))):
-            return _getter_refusal(getters[0], entry.removesuffix("Eval") or "Op", self.place)
+            return _getter_refusal(getters[0], symbol.removesuffix("Eval") or "Op", self.place)
         if others:
             message += f" (it offers {', '.join(others[:10])})"
         remedy = "Define it, neither static nor hidden, or name another: --op NAME=FILE:SYMBOL."

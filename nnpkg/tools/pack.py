@@ -16,7 +16,7 @@ from ..spec.compiled_ops import COMPILED_OPS
 from ..spec.config import parse_config
 from ..spec.declaration import Declaration
 from ..spec.errors import PackageError, UnresolvedOpError, errors_in, refusal
-from ..spec.kernel_file import KernelFile, check_entry
+from ..spec.kernel_file import KernelFile, check_symbol
 from ..spec.manifest import FileRecord, Manifest, Port, Wiring
 from ..spec.package import Package, StrPath, model_type, open_package, open_source, read_model
 from ..spec.source import package_name, read_file
@@ -130,8 +130,8 @@ class _Draft:
             name, stem = f"custom_op/{name}", stem + "_"
         record = FileRecord(
             file.sha256,
-            {offer.name: offer.entry for offer in offers if offer.entry} or None,
-            tuple(offer.dumps() for offer in offers if not offer.entry),
+            {offer.name: offer.symbol for offer in offers if offer.symbol} or None,
+            tuple(offer.dumps() for offer in offers if not offer.symbol),
         )
         self.files[name] = blob = Blob(file.content())
         self.new_names.add(name)
@@ -193,7 +193,7 @@ def _kernel_files(
     op: OpArgument, sources: Sequence[str], options: BuildOptions
 ) -> Iterator[tuple[Target | None, KernelFile]]:
     if op.name and op.symbol:
-        check_entry(op.name, op.symbol, op.path)
+        check_symbol(op.name, op.symbol, op.path)
     if is_source(op.path):
         yield from compile_libraries([op.path, *sources], options)
         return

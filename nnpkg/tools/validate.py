@@ -105,13 +105,13 @@ def _check_offers(file: KernelFile) -> None:
             raise file.missing_python_op(None)
         return
     for offer in file.declarations:
-        if offer.entry and offer.entry not in file.binary.functions:
-            raise file.missing_entry(offer.entry)
-        if not offer.entry and offer not in content:
+        if offer.symbol and offer.symbol not in file.binary.functions:
+            raise file.missing_symbol(offer.symbol)
+        if not offer.symbol and offer not in content:
             message = f"the MANIFEST lists {offer.id} for it, and it has no such op"
             raise refusal("entry-missing", file.place, message, "Pack it again.")
     if not file.declarations and file.library:
-        raise file.missing_entry(identifier(file.library.stem) + "Eval")
+        raise file.missing_symbol(identifier(file.library.stem) + "Eval")
 
 
 def _check_file(file: KernelFile, plans: list[Plan]) -> list[Finding]:
@@ -159,14 +159,20 @@ def _board_notes(package: Package, plans: list[Plan], target: Target) -> Iterato
             continue
         if target != Target.host():
             message = "an archive is linked on the board, which needs a C compiler for that"
-            yield Finding("needs-linker", file.place, message, "Or pack with --shared.", "note")
+            yield Finding(
+                "needs-linker",
+                file.place,
+                message,
+                "Or pack with --shared, which links it here.",
+                "note",
+            )
             continue
         try:
             Toolchain.find(target)
         except PackageError as error:
             yield from error.findings
     ours = sorted(
-        {step.node.op for kernel, step in kernels.items() if not kernel.declaration.entry}
+        {step.node.op for kernel, step in kernels.items() if not kernel.declaration.symbol}
     )
     if ours and target.os in ("android", "darwin"):
         message = f"{', '.join(ours[:10])} needs nnpkg's runtime, which runs only on Linux"

@@ -1,4 +1,4 @@
-"""The helpers that the C++ ops share, called with no bridge behind them to catch anything."""
+"""The helpers that the C++ ops share, called with no runtime behind them to catch anything."""
 
 from helpers import ROOT, STRICT, need_tool, sh, write
 

@@ -25,7 +25,7 @@ class KernelIndex:
 
     def __init__(self, kernels: Iterable[BaseKernel] = ()) -> None:
         self._kernels: list[BaseKernel] = []
-        self._positions: dict[str, list[int]] = {}  # By name, by id and by entry symbol.
+        self._positions: dict[str, list[int]] = {}  # By name, by id and by symbol.
         self.replacing: list[BaseKernel] = []  # Those for builtin ops.
         for kernel in kernels:
             self._append(kernel)
@@ -35,7 +35,7 @@ class KernelIndex:
 
     def _append(self, kernel: BaseKernel) -> None:
         declaration = kernel.declaration
-        for key in {declaration.name, declaration.id, declaration.entry} - {""}:
+        for key in {declaration.name, declaration.id, declaration.symbol} - {""}:
             self._positions.setdefault(key, []).append(len(self._kernels))
         self._kernels.append(kernel)
         if declaration.pattern:

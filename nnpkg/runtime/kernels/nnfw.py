@@ -10,7 +10,7 @@ import numpy as np
 
 from ...spec.declaration import Declaration
 from ...spec.errors import KernelError
-from ...spec.kernel_file import check_entry
+from ...spec.kernel_file import check_symbol
 from ...spec.model import Node
 from ...spec.tensor import Array, Quantization, TensorSpec, dtype_name
 from .calls import PythonCall, can_view
@@ -129,7 +129,7 @@ def nnfw_kernel(id: str, info: CustomKernelRegistrationInfo, place: str) -> Base
             "with a function, or a C function pointer that is not NULL."
         )
     if is_pointer:
-        check_entry(id, getattr(function, "__name__", ""), place)
+        check_symbol(id, getattr(function, "__name__", ""), place)
     kernel = _PointerKernel(id, function) if is_pointer else _PythonKernel(id, function)
     kernel.shape_function = getattr(info, "shape_function", None)
     return kernel

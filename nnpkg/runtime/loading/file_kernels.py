@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from ...spec.blob import Blob
 from ...spec.declaration import Declaration
-from ...spec.kernel_file import KernelFile, check_entry
+from ...spec.kernel_file import KernelFile, check_symbol
 from ...spec.model import Node
 from ...spec.source import read_file
 from ...spec.target import Target
@@ -64,7 +64,7 @@ def kernels_of(file: KernelFile, declarations: Iterable[Declaration]) -> list[Ba
     def kind(declaration: Declaration) -> type[_FileKernel]:
         if file.is_python:
             return _ModuleKernel
-        return _NnfwFunctionKernel if declaration.entry else _TableKernel
+        return _NnfwFunctionKernel if declaration.symbol else _TableKernel
 
     return [kind(declaration)(declaration, file) for declaration in declarations]
 
@@ -72,7 +72,7 @@ def kernels_of(file: KernelFile, declarations: Iterable[Declaration]) -> list[Ba
 def load_path(path: str, name: str | None, symbol: str | None, build_type: str) -> list[BaseKernel]:
     """Loads a caller's own file: all its kernels, or only `name`, which `symbol` may serve."""
     if name and symbol:
-        check_entry(name, symbol, path)
+        check_symbol(name, symbol, path)
     file = KernelFile(os.path.basename(path), read_file(path), path, None, os.path.abspath(path))
     if file.is_python and not symbol:
         offers = [kernel.declaration for kernel in python_kernels(file)]

@@ -102,7 +102,7 @@ def find_kernel(file: KernelFile, declaration: Declaration) -> tuple[int, int, i
     """The addresses of its nnpkg_op, its nnfw-style function and the library's guard, or 0."""
     library, ops = load_library(file)
     op = ops.get(declaration, 0)
-    function = library.symbol(declaration.entry) if declaration.entry else 0
+    function = library.symbol(declaration.symbol) if declaration.symbol else 0
     if not (op or function):
-        raise file.missing_entry(declaration.entry or declaration.id)
+        raise file.missing_symbol(declaration.symbol or declaration.id)
     return op, function, library.symbol("nnpkg_guard")

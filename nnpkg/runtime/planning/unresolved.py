@@ -49,7 +49,9 @@ def unresolved(package: Package, plans: Iterable[Plan], target: Target) -> list[
                 findings.append(Finding("op-unfixable", plan.model.place, message, beyond[1]))
                 continue
             message = f"{what} has no kernel for {target}" + f"; {hint}" * bool(hint)
-            remedy = "Register one or give --op FILE; `nnpkg new MODEL -o DIR` writes a start."
+            remedy = (
+                "Register one or give --op FILE; `nnpkg new MODEL -o DIR` writes one to fill in."
+            )
             remedy += on_tensorflow
             if package.targets and target not in package.targets:
                 message += f"; the package has libraries for {', '.join(map(str, package.targets))}"
