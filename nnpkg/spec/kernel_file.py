@@ -148,9 +148,9 @@ class KernelFile:
 
     def missing_symbol(self, symbol: str) -> PackageError:
         pattern = rf"_Z\w*?\d+({re.escape(symbol) or '[A-Za-z_][A-Za-z_0-9]*Eval'})[A-Zv]"
-        for symbol in sorted(self.binary.functions):
-            if match := re.match(pattern, symbol):
-                message = f"{match[1]} has the C++-mangled name {symbol}"
+        for exported in sorted(self.binary.functions):
+            if match := re.match(pattern, exported):
+                message = f"{match[1]} has the C++-mangled name {exported}"
                 return refusal("entry-mangled", self.place, message, 'Declare it extern "C".')
         message = f"it exports no {symbol or '<Op>Eval function and no NNPKG_LIBRARY table'}"
         others = [offer.id for offer in self.scan()]
