@@ -20,7 +20,7 @@ WITH_TENSORFLOW := NNPKG_TENSORFLOW=$(CURDIR)/$(TENSORFLOW)/bin/python
 # names the slow files come early, and the workers end together.
 PARALLEL = --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-pythons test-oldest test-newest test-graphs test-tensorflow lint docs sanitize \
+.PHONY: demo test test-install test-pythons test-oldest test-newest test-graphs test-tensorflow lint docs sanitize \
   sanitized-build bench
 
 demo: $(VENV)/nnpkg.stamp
@@ -31,7 +31,10 @@ demo: $(VENV)/nnpkg.stamp
 	$(BIN)/nnpkg run $(DEMO)/FillFrom --trust -i $(DEMO)/x.npy
 
 test: $(VENV)/test.stamp
-	$(BIN)/python -m pytest $(PARALLEL) $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) -m "not installs" $(ARGS)
+
+test-install: $(VENV)/test.stamp
+	$(BIN)/python -m pytest -m installs $(ARGS)
 
 test-pythons: test-oldest test-newest
 
@@ -52,7 +55,7 @@ lint: $(VENV)/test.stamp $(VENV)/lint.stamp
 	$(BIN)/mypy
 
 # The native code and the op library under the address and undefined-behaviour sanitizers.
-sanitized-build: $(VENV)/test.stamp $(VENV)/lint.stamp
+sanitized-build: $(VENV)/test.stamp
 	$(BIN)/cmake -S . -B build/sanitize -DPython_EXECUTABLE=$(abspath $(BIN))/python -DNNPKG_SANITIZE=ON -DNNPKG_WERROR=ON
 	$(BIN)/cmake --build build/sanitize --parallel $(JOBS) -- --no-print-directory
 	$(BIN)/cmake --install build/sanitize --prefix build/sanitize/install
@@ -92,12 +95,20 @@ $(TENSORFLOW)/stamp:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/nnpkg.stamp: $(NATIVE) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+# With the build's tools in the environment, one build folder lasts, and only changes are compiled.
+$(VENV)/build.stamp: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet 'scikit-build-core>=0.11' 'numpy>=2' cmake ninja
 	touch $@
 
-$(VENV)/%.stamp: $(NATIVE) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+INSTALL = PATH=$(abspath $(BIN)):$$PATH $(BIN)/python -m pip install --quiet --no-build-isolation \
+  --config-settings build-dir=$(VENV)/build --editable
+
+$(VENV)/nnpkg.stamp: $(NATIVE) $(VENV)/build.stamp
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/%.stamp: $(NATIVE) $(VENV)/build.stamp
+	$(INSTALL) '.[$*]'
 	touch $@ $(VENV)/nnpkg.stamp
 
 .PRECIOUS: build/python-%/bin/python

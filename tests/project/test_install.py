@@ -10,7 +10,7 @@ import pytest
 
 from helpers import ROOT, SAMPLES, need_module, need_tool, sh
 
-pytestmark = pytest.mark.python_independent
+pytestmark = [pytest.mark.installs, pytest.mark.python_independent]
 
 
 def install(source, folder, *options):
