@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <type_traits>
 
-#include "support.h"
+#include "tensorflow.h"
 
 namespace ops {
 
