@@ -5,6 +5,7 @@ from flatbuffers import flexbuffers
 
 import nnpkg
 from nnpkg.runtime.engine.delegate import Observer
+from nnpkg.runtime.planning.engine_ops import ENGINE_OPS
 from nnpkg.runtime.session.options import Options
 from nnpkg.runtime.session.package_runner import PackageRunner
 
@@ -109,4 +110,4 @@ def _has_plain_form(node):
             and not attributes.get("resize_if_index_out_of_bounds")
             and (attributes.get("num_elements", -1) == -1)
         )
-    return node["map"] is not None
+    return node["map"] is not None and node["op"] not in ENGINE_OPS

@@ -15,6 +15,7 @@ from ...spec.model import Node
 from ...spec.source import read_file
 from ...spec.tensorflow_ops import FLEX
 from ..kernels.kernel import BaseKernel
+from ..planning.engine_ops import ENGINE_OPS
 from ..planning.kernel_set import KernelSet, condition_holds, problems
 from ..planning.plan import LIBRARY, Claims, Step
 from .file_kernels import kernels_of
@@ -73,7 +74,8 @@ class _Lookup:
 
     def for_op(self, op: str) -> Sequence[BaseKernel]:
         custom = _index().custom
-        plain = [PlainNameKernel(_kernel(position)) for position in custom.get(FLEX + op, ())]
+        flex = () if op in ENGINE_OPS else custom.get(FLEX + op, ())  # Mfcc stays the engine's.
+        plain = [PlainNameKernel(_kernel(position)) for position in flex]
         return [*plain, *map(_kernel, custom.get(op, ()))]
 
 

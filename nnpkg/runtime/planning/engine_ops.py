@@ -10,14 +10,14 @@ POOLING = ("MaxPoolingWithArgmax2D", "MaxUnpooling2D")
 KV_CACHE = "odml.update_kv_cache"  # It keeps state between runs.
 # The engine's wheel has these, but registers them only on request.
 GENAI_OPS = (KV_CACHE, "odml.update_external_kv_cache", "odml.scaled_dot_product_attention")
-_ENGINE_OPS = {
+ENGINE_OPS = {
     "TFLite_Detection_PostProcess", "Mfcc", "AudioSpectrogram", "NumericVerify",
     "aeq.hadamard_rotation", *GENAI_OPS,
 }  # fmt: skip
 
 
 def engine_has(node: Node) -> bool:
-    return node.op in _ENGINE_OPS and node.version == 1
+    return node.op in ENGINE_OPS and node.version == 1
 
 
 def xnnpack_has(node: Node) -> bool:
