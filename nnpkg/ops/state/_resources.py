@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
 
 import nnpkg
 
@@ -26,6 +28,26 @@ def named(node: nnpkg.Node, kind: type[_T], make: Callable[[], _T]) -> _T:
     return held(node.shared[key], kind)
 
 
-def require_dtype(what: str, given: object, wanted: object) -> None:
-    if given != wanted:  # A dtype is slow to print.
-        raise ValueError(f"{what} must be {wanted}, not {given}".replace("object", "string"))
+def require_dtype(what: str, found: object, wanted: object) -> None:
+    if found != wanted:
+        raise ValueError(f"{what} must be {wanted}, not {found}".replace("object", "string"))
+
+
+def kept(value: Any) -> Any:
+    """An input in a form that outlasts the call: a copy of an array, or a variant's object."""
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def given(value: Any, node: nnpkg.Node, output: int = 0) -> Any:
+    """A kept value, once it is known to have that output's dtype."""
+    wanted = node.outputs[output].dtype
+    found = value.dtype if isinstance(value, np.ndarray) else "variant"
+    require_dtype("the stored value", found, "variant" if wanted.names else wanted)
+    return value
+
+
+def fits(shape: Sequence[int], partial: Sequence[int] | None) -> bool:
+    """In a partial shape, -1 is any size, and None is any shape."""
+    return partial is None or (
+        len(shape) == len(partial) and all(b in (a, -1) for a, b in zip(shape, partial))
+    )
