@@ -1,0 +1,58 @@
+"""TensorFlow's protocol buffers for examples and tensors."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+# Each field's number and type. * repeats it. A map is a list of its entries.
+_MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
+    "Example": {"features": (1, "Features")},
+    "SequenceExample": {"features": (1, "Features"), "lists": (2, "FeatureLists")},
+    "Features": {"entries": (1, "FeatureEntry*")},
+    "FeatureEntry": {"key": (1, "bytes"), "value": (2, "Feature")},
+    "FeatureLists": {"entries": (1, "FeatureListEntry*")},
+    "FeatureListEntry": {"key": (1, "bytes"), "value": (2, "FeatureList")},
+    "FeatureList": {"steps": (1, "Feature*")},
+    "Feature": {"string": (1, "Strings"), "float32": (2, "Floats"), "int64": (3, "Integers")},
+    "Strings": {"values": (1, "bytes*")},
+    "Floats": {"values": (1, "float*")},
+    "Integers": {"values": (1, "int64*")},
+    "Shape": {"dims": (2, "Dim*")},
+    "Dim": {"size": (1, "int64")},
+    "Tensor": {
+        "dtype": (1, "int32"), "shape": (2, "Shape"), "content": (4, "bytes"),
+        "float32": (5, "float*"), "float64": (6, "double*"), "int32": (7, "int32*"),
+        "string": (8, "bytes*"), "complex64": (9, "float*"), "int64": (10, "int64*"),
+        "bool": (11, "bool*"), "complex128": (12, "double*"), "half": (13, "int32*"),
+        "uint32": (16, "uint32*"), "uint64": (17, "uint64*"),
+    },
+}  # fmt: skip
+
+
+@cache
+def message_class(wanted: str) -> Any:
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+    file = descriptor_pb2.FileDescriptorProto(name="messages.proto", syntax="proto3")
+    for name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=name)
+        for key, (number, text) in fields.items():
+            field, kind = message.field.add(name=key, number=number), text.rstrip("*")
+            field.label = field.LABEL_OPTIONAL if kind == text else field.LABEL_REPEATED
+            if kind in _MESSAGES:
+                field.type, field.type_name = field.TYPE_MESSAGE, kind
+            else:
+                field.type = getattr(field, f"TYPE_{kind.upper()}")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(wanted))
+
+
+def parsed(name: str, serialized: bytes) -> Any:
+    from google.protobuf.message import DecodeError
+
+    try:
+        return message_class(name).FromString(serialized)
+    except DecodeError:
+        raise ValueError(f"{serialized[:40]!r} is not a serialized {name}") from None
