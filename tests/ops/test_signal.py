@@ -204,7 +204,10 @@ I2, U4, U8 = (np.full(4, 3, dtype) for dtype in ("i2", "u4", "u8"))
     [
         ("Window", [I2, I2[:2]], I2, {"shift": 1}, "input 1"),
         ("Window", [I2, I2], I2, {"shift": 99}, "shift"),
-        ("Rfft", [I2], I2, {"fft_length": 256}, "256 is not implemented"),
+        ("Rfft", [I2], I2, {"fft_length": 14}, "no prime factor above 5"),
+        ("Irfft", [I2], I2, {"fft_length": 4}, "must be fft_length"),
+        ("Delay", [I2], I2, {"delay_length": 1 << 40}, "too large"),
+        ("OverlapAdd", [I2[None]], I2, {"frame_step": 5}, "frame_step"),
         ("Energy", [I2], U4, {"start_index": 0, "end_index": 3}, "end_index"),
         ("FilterBank", [U4, *[I2] * 5], U8, {"num_channels": 3}, "channel 0 reaches outside"),
         ("FilterBankSquareRoot", [U8, np.int32(-1)], U4, {}, "shift is -1"),

@@ -1,5 +1,8 @@
 """The Signal ops against TFLite Micro itself, on silence, full scale and everything between."""
 
+import math
+import platform
+
 import numpy as np
 import pytest
 
@@ -9,6 +12,7 @@ from builder import Model
 from helpers import need_module
 
 SIZE = 32
+TYPES = {"float32": 0, "int32": 2, "int16": 7}
 
 
 def extremes(dtype, size=SIZE):
@@ -35,7 +39,12 @@ def extremes(dtype, size=SIZE):
     return np.concatenate([constant, mixed, noise, spread, quiet, clicks])
 
 
-def agree(op, frames, constants, outputs, **options):
+def samples(dtype, shape):
+    x = extremes("i2" if dtype == "float32" else dtype, math.prod(shape))[::5].reshape(-1, *shape)
+    return x / np.float32(30000) if dtype == "float32" else x
+
+
+def agree(op, frames, constants, outputs, tolerance=0, **options):
     """Runs one node on both runtimes. `frames` has the successive values of each input."""
     runtime = need_module("tflite_micro.python.tflite_micro.runtime")
     model = Model()
@@ -49,8 +58,12 @@ def agree(op, frames, constants, outputs, **options):
             for at, array in enumerate(arrays):
                 micro.set_input(array, at)
             micro.invoke()
-            for at, got in enumerate(session.run(list(arrays))):
-                np.testing.assert_array_equal(got, micro.get_output(at), f"for {arrays}")
+            ours = session.run(list(arrays))
+            # Until its last output says so, the frames of a Framer or a Stacker are undefined.
+            skipped = ours[-1].dtype == bool and not ours[-1]
+            for at in range(skipped, len(ours)):
+                difference = ours[at].astype(object) - micro.get_output(at).astype(object)
+                assert np.max(abs(difference)) <= tolerance, f"output {at}, for {arrays}"
 
 
 @pytest.mark.parametrize("shift", [0, 12, 15, 31])
@@ -64,9 +77,46 @@ def test_auto_scale(size):
     agree("FftAutoScale", [extremes("i2", size)], [], [((size,), "int16"), ((), "int32")])
 
 
-@pytest.mark.parametrize(("size", "length"), [(8, 8), (32, 32), (31, 128), (480, 512)])
-def test_rfft(size, length):
-    agree("Rfft", [extremes("i2", size)], [], [((length + 2,), "int16")], fft_length=length, T=7)
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("length", [4, 6, 8, 10, 32, 90, 256, 400, 480, 512])
+def test_rfft_and_its_inverse(dtype, length):
+    options = {"fft_length": length, "T": TYPES[dtype]}
+    # A fused multiply-add rounds differently, and compilers for other processors use it.
+    exact = dtype != "float32" or platform.machine() == "x86_64"
+    for op, given, result in [
+        ("Rfft", length, length + 2),
+        ("Rfft", length - length // 4, length + 2),
+        ("Irfft", length + 2, length),
+    ]:
+        x = samples(dtype, (2, given))
+        agree(op, [x], [], [((2, result), dtype)], tolerance=0 if exact else 1e-3, **options)
+
+
+@pytest.mark.parametrize("length", [0, 3, 8, 21])
+def test_delay(length):
+    agree("Delay", [samples("int16", (2, 8))], [], [((2, 8), "int16")], delay_length=length)
+
+
+@pytest.mark.parametrize("dtype", ["int16", "float32"])
+@pytest.mark.parametrize("step", [1, 3, 8])
+def test_overlap_add(dtype, step):
+    x, options = samples(dtype, (2, 3, 8)), {"frame_step": step, "T": TYPES[dtype]}
+    agree("OverlapAdd", [x], [], [((2, 3 * step), dtype)], **options)
+
+
+@pytest.mark.parametrize("prefill", [False, True])
+@pytest.mark.parametrize(("size", "step"), [(4, 4), (5, 2), (16, 8), (27, 4)])
+def test_framer(prefill, size, step):
+    outputs = [((2, 8 // step, size), "int16"), ((), "bool")]
+    options = {"frame_size": size, "frame_step": step, "prefill": prefill}
+    agree("Framer", [samples("int16", (2, 8))], [], outputs, **options)
+
+
+@pytest.mark.parametrize(("left", "right", "step"), [(0, 0, 1), (1, 0, 1), (2, 1, 2), (0, 2, 3)])
+def test_stacker(left, right, step):
+    outputs = [((5 * (left + 1 + right),), "int16"), ((), "bool")]
+    options = {"stacker_left_context": left, "stacker_right_context": right, "stacker_step": step}
+    agree("Stacker", [samples("int16", (5,))], [], outputs, num_channels=5, **options)
 
 
 def test_energy():
