@@ -67,6 +67,9 @@ def concat(axis: Array, *values: Array) -> Array:
     return np.concatenate(values, axis_of(scalar("axis", axis), values[0].ndim))
 
 
+op("ParallelConcat", f"{VALUE}... rows")(lambda *rows: np.concatenate(rows))
+
+
 @op("Unpack", f"{VALUE} x")
 def unpack(x: Array, *, axis: int, node: nnpkg.Node) -> tuple[Array, ...]:
     rows, count = np.moveaxis(x, axis, 0), len(node.outputs)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 import nnpkg
@@ -72,3 +74,12 @@ def lin_space(start: Array, stop: Array, num: Array) -> Array:
     result[-1] = stop
     result[0] = start
     return result
+
+
+@op("Range", "float16|bfloat16 start, float16|bfloat16 limit, float16|bfloat16 delta")
+def short_range(start: Array, limit: Array, delta: Array) -> Array:
+    """The other dtypes have a native kernel."""
+    steps = float(scalar("each input", np.asarray((limit - start) / delta)))
+    require(0 <= steps < math.inf, f"steps of {delta} do not lead from {start} to {limit}")
+    (count,) = checked_shape([math.ceil(steps)])
+    return np.asarray(start + np.arange(count).astype(start.dtype) * delta)

@@ -11,6 +11,7 @@ import numpy as np
 import nnpkg
 
 from .._tensorflow import (
+    FLOAT,
     INDEX,
     NUMBER,
     REAL,
@@ -29,13 +30,36 @@ op = declarer(ops)
 op("Where", f"{NUMBER}|bool x", "int64")(lambda x: np.argwhere(of_rank("x", x, 1, math.inf)))
 
 
+def _sortable(x: Array) -> Array:
+    """Numpy knows where NaN belongs only in its own dtypes."""
+    return x.astype(np.float32) if x.dtype.name == "bfloat16" else x
+
+
 @op("TopKV2", f"{REAL} x, int16|{INDEX} k", f"any, int16|{INDEX}")
 def top_k(x: Array, k: Array) -> tuple[Array, Array]:
     count, size = scalar("k", k), of_rank("x", x, 1, math.inf).shape[-1]
     require(0 <= count <= size, f"k must be from 0 to {size}, not {count}")
-    # Sorted backwards and read backwards, so that the first of equals comes first.
-    order = size - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1][..., :count]
+    if not (count and x.size):
+        return x[..., :count], np.zeros(x[..., :count].shape, np.int32)
+    rows = _sortable(x).reshape(-1, size)
+    # Only those that reach the k-th largest are sorted. The first of equals comes first.
+    row, column = np.nonzero(~(rows < np.partition(rows, -count)[:, -count, None]))
+    ranked = column[np.lexsort((-column, rows[row, column], -row))[::-1]]
+    starts = row.searchsorted(np.arange(len(rows)))
+    order = ranked[starts[:, None] + np.arange(count)].reshape(*x.shape[:-1], count)
     return np.take_along_axis(x, order, -1), order
+
+
+@op("ApproxTopK", f"{FLOAT} x", "any, int32")
+def approx_top_k(
+    x: Array, *, k: int, reduction_dimension: int, is_max_k: bool, aggregate_to_topk: bool
+) -> tuple[Array, ...]:
+    """The exact answer meets every recall target."""
+    require(aggregate_to_topk, "aggregate_to_topk must be set")
+    rows = np.moveaxis(x, reduction_dimension, -1)
+    order = top_k(rows if is_max_k else -rows, np.array(k))[1]
+    found = np.take_along_axis(rows, order, -1), order
+    return tuple(np.moveaxis(each, -1, reduction_dimension) for each in found)
 
 
 @op("NthElement", f"{REAL} x, int32 n")
@@ -78,8 +102,7 @@ for _name, _side in (("LowerBound", "left"), ("UpperBound", "right")):
 
 def _codes(x: Array) -> Array:
     """A number for each element, which only equal ones share. A NaN equals nothing."""
-    wide = x.astype(np.float32) if x.dtype.name == "bfloat16" else x
-    return np.unique(wide.ravel(), return_inverse=True, equal_nan=False)[1].reshape(x.shape)
+    return np.unique(_sortable(x).ravel(), return_inverse=True, equal_nan=False)[1].reshape(x.shape)
 
 
 def unique(x: Array, axis: Array | None = None, *, node: nnpkg.Node) -> tuple[Array, ...]:

@@ -178,7 +178,7 @@ def counting(rng):
     def steps(dtype, *given):
         return call("Range", **dict(zip(("start", "limit", "delta"), np.array(given, dtype))))
 
-    for dtype in (*INDICES, "float32", "float64"):
+    for dtype in (*INDICES, *FLOATS):
         for given in ((0, 5, 1), (3, 19, 4), (7, -8, -3), (2, 2, -1)):
             yield steps(dtype, *given)
         for given in ((0, 5, 0), (5, 0, 1), (0, 5, -1)):
@@ -187,6 +187,7 @@ def counting(rng):
         yield steps(dtype, 0.1, 100, 0.01)
         yield steps(dtype, 0, 0.6, 0.2)
         yield steps(dtype, 1, 1.3, 0.1)
+    yield steps("float16", 0.1, 10, 0.1)
     yield steps("int64", 2**60, 2**60 + 7, 3)
     for s0, s1 in (
         ([2, 3], [2, 3]),

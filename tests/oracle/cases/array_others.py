@@ -11,6 +11,11 @@ SOME = ("float32", "bfloat16", "int64", "bool", "complex64", "string")
 i32, i64, f32 = np.int32, np.int64, np.float32
 
 
+def known(x):
+    """TensorFlow builds some ops only if it knows an input's shape."""
+    return call("EnsureShape", input=x, shape=x.shape)[0]
+
+
 @cases
 def shapes(rng):
     for x in (values(rng, (2, 0, 3), "string"), f32(1), values(rng, (2, 3), "complex128")):
@@ -112,6 +117,7 @@ def cutting(rng):
         yield call("Unpack", value=x, num=x.shape[axis], axis=axis)
         yield call("Concat", concat_dim=i32(axis), values=[x, -x])
     yield call("Pack", values=[x])
+    yield call("ParallelConcat", values=[known(x[1:]), known(x[:1])], shape=x.shape)
     yield call("Unpack", value=x[:1], num=1)
     yield call("Pack", values=[x, x[:1]]).fails()
     yield call("Pack", values=[x, x], axis=3).fails()
@@ -173,25 +179,21 @@ def reversing(rng):
 
 @cases
 def moving_blocks(rng):
-    def known(blocks):
-        """TensorFlow builds these ops only if it knows the length of block_shape."""
-        return call("EnsureShape", input=i32(blocks), shape=[len(blocks)])[0]
-
     for shape, blocks, pads, dtype in (
         ((2, 4, 5, 3), [2, 3], [[0, 0], [1, 0]], "float32"),
         ((1, 5), [4], [[1, 2]], "int64"),
         ((2, 2, 3, 4, 1, 2), [2, 1, 3], [[1, 1], [0, 1], [0, 2]], "float16"),
         ((0, 2, 1), [2], [[0, 0]], "float32"),
     ):
-        x, blocks, pads = values(rng, shape, dtype), known(blocks), i64(pads)
+        x, blocks, pads = values(rng, shape, dtype), known(i32(blocks)), i64(pads)
         yield (moved := call("SpaceToBatchND", input=x, block_shape=blocks, paddings=pads))
         yield call("BatchToSpaceND", input=moved[0], block_shape=blocks, crops=pads[:, ::-1].copy())
     x, pads = values(rng, (4, 2, 6, 8)), i32([[1, 1], [0, 2]])
     yield call("SpaceToBatch", input=x, paddings=pads, block_size=2)
     yield call("BatchToSpace", input=x, crops=pads, block_size=2)
     for blocks in ([3, 2], [0, 1], [2]):
-        yield call("SpaceToBatchND", input=x, block_shape=known(blocks), paddings=pads).fails()
-        yield call("BatchToSpaceND", input=x, block_shape=known(blocks), crops=pads).fails()
+        yield call("SpaceToBatchND", input=x, block_shape=known(i32(blocks)), paddings=pads).fails()
+        yield call("BatchToSpaceND", input=x, block_shape=known(i32(blocks)), crops=pads).fails()
     yield call("BatchToSpace", input=x, crops=pads * 3, block_size=2).fails()
     for op in ("SpaceToDepth", "DepthToSpace"):
         for dtype in ("float64", "uint8", "string"):
@@ -246,6 +248,8 @@ def ranking(rng):
     x = values(rng, (3, 5))
     yield call("TopKV2", input=x, k=i64(5), index_type="int64")
     yield call("TopKV2", input=x, k=i32(0))
+    yield call("TopKV2", input=f32([[-np.inf, np.inf, 0, -np.inf]]), k=i32(3))
+    yield call("ApproxTopK", input=known(x), k=2)
     yield call("TopKV2", input=x[:0], k=i32(2))
     for k in (-1, 6):
         yield call("TopKV2", input=x, k=i32(k)).fails()
