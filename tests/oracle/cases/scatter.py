@@ -113,7 +113,8 @@ def sparse_segments(rng):
             x = values(rng, (4, 2), dtype)
             yield call(op, data=x, **given)
             yield call(op + "WithNumSegments", data=x, **given, num_segments=i32(6))
-            yield call(op + "Grad", grad=x, **given, output_dim0=i32(5))
+            if given is picks:  # With no indices, TensorFlow leaves this output uninitialised.
+                yield call(op + "Grad", grad=x, **given, output_dim0=i32(5))
             yield call(op + "GradV2", grad=x, **given, dense_output_dim0=i32(5))
     yield call("SparseSegmentSum", data=values(rng, (4,), "int32"), **picks)
     yield call("SparseSegmentSumWithNumSegments", data=x, **picks, num_segments=i32(3)).fails()
