@@ -11,7 +11,7 @@ import numpy as np
 import nnpkg
 
 from .._tensorflow import NUMBER, Array, Shape, checked_shape, declarer, of_rank, require, scalar
-from ..scatter._indices import zero
+from ..arrays._values import zero
 from ._resources import fits, held, require_dtype
 
 ops = nnpkg.Registry()
