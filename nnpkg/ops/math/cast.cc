@@ -98,18 +98,20 @@ struct DropDigits {
 
 class Cast : public Op {
  public:
-  explicit Cast(const Node &node) : Op(node) {
+  explicit Cast(const Node &node) : Op(node), truncate_(node.Bool("Truncate")) {}
+
+  void Plan(const Node &node) override {
+    node.SetShape(0, node.in(0).shape());
+    loops_.clear();
     const int from = node.in(0).dtype(), to = node.out(0).dtype();
     if (from == to) return;
     // TensorFlow rounds to bfloat16 in any case, unless it is from float32.
     const bool can_truncate = to == NNPKG_BFLOAT16 ? from == NNPKG_FLOAT32 : Digits(to) > 0;
-    if (node.Bool("Truncate") && can_truncate && Digits(from) > Digits(to))
+    if (truncate_ && can_truncate && Digits(from) > Digits(to))
       AddTruncation(from, to);
     else
       AddLoops(from, to);
   }
-
-  void Plan(const Node &node) override { node.SetShape(0, node.in(0).shape()); }
 
   void Run(const Node &node) override {
     const size_t in_item = ItemSize(node.in(0).dtype()), out_item = ItemSize(node.out(0).dtype());
@@ -193,6 +195,7 @@ class Cast : public Op {
     return carrier == NNPKG_INT64 ? LoopTo<int64_t>(to) : LoopTo<uint64_t>(to);
   }
 
+  bool truncate_;
   std::vector<Loop> loops_;  // Each reads what the one before it wrote.
 };
 

@@ -113,6 +113,7 @@ struct Choice {
   Loop loop;
   int output_dtype;
 };
+using Chooser = Choice (*)(int dtype);
 
 template <typename Function>
 Choice OnFloats(int dtype) {
@@ -149,15 +150,16 @@ Choice ToComplex(int dtype) {
 
 class Elementwise : public Op {
  public:
-  Elementwise(const Node &node, Choice choice, bool broadcasts)
-      : Op(node), loop_(choice.loop), broadcasts_(broadcasts) {
+  Elementwise(const Node &node, Chooser choose, bool broadcasts)
+      : Op(node), choose_(choose), broadcasts_(broadcasts) {}
+
+  void Plan(const Node &node) override {
+    const Choice choice = choose_(node.in(0).dtype());
+    loop_ = choice.loop;
     node.RequireDtype(node.in(node.num_inputs() - 1), node.in(0));
     REQUIRE(node.out(0).dtype() == choice.output_dtype, "its output's dtype must fit its input's");
     if (node.in(0).dtype() == NNPKG_FLOAT16) ComputeAsFloat<Float16>();
     if (node.in(0).dtype() == NNPKG_BFLOAT16) ComputeAsFloat<BFloat16>();
-  }
-
-  void Plan(const Node &node) override {
     const Shape x = node.in(0).shape(), y = node.in(node.num_inputs() - 1).shape();
     REQUIRE(broadcasts_ || x == y, "the shapes %s and %s must be equal", Text(x).c_str(),
             Text(y).c_str());
@@ -190,14 +192,15 @@ class Elementwise : public Op {
     narrow_ = FastMap<StaticCast<Half>, float, Half>;
   }
 
-  Loop loop_, widen_ = nullptr, narrow_ = nullptr;
+  Chooser choose_;
   bool broadcasts_;
+  Loop loop_ = nullptr, widen_ = nullptr, narrow_ = nullptr;
   BroadcastReader readers_[2];
 };
 
-template <Choice (*kChoose)(int), bool kBroadcasts = true>
+template <Chooser kChoose, bool kBroadcasts = true>
 struct Kernel : Elementwise {
-  explicit Kernel(const Node &node) : Elementwise(node, kChoose(node.in(0).dtype()), kBroadcasts) {}
+  explicit Kernel(const Node &node) : Elementwise(node, kChoose, kBroadcasts) {}
 };
 
 }  // namespace
