@@ -47,10 +47,11 @@ def entry(op):
 def main():
     importlib.import_module("tensorflow_text")
     registry = op_def_pb2.OpList.FromString(c_api.TF_GetBuffer(c_api.TF_GetAllOpList()))
+    for_tests = vars(test_ops).keys() - {"Any"}  # That one is `typing`'s, and also a real op.
     lines = [
         f"{json.dumps(op.name)}: {json.dumps(entry(op))}"
         for op in sorted(registry.op, key=lambda op: op.name)
-        if not (ELSEWHERE.search(op.name) or hasattr(test_ops, op.name))
+        if not (ELSEWHERE.search(op.name) or op.name in for_tests)
         and not any("func" in attr.type for attr in op.attr)
     ]
     print("{\n" + ",\n".join(lines) + "\n}")
