@@ -9,7 +9,7 @@ import numpy as np
 from .._tensorflow import COMPLEX, FLOAT, Array, require
 
 Formula = Callable[..., Any]
-Table = dict[str, dict[str, Formula]]  # By the dtypes that they take, then by the op's name.
+Table = dict[str, dict[str, Any]]  # Formulas, by the dtypes that they take and then by op.
 
 INEXACT = f"{FLOAT}|{COMPLEX}"
 

@@ -108,7 +108,9 @@ def scale_and_round(
     channels = () if axis == -1 else (x.shape[checked_axis(axis, x)],)
     others = tuple(each for each in range(x.ndim) if each != axis)
     if range_given:
-        require(low.shape == high.shape == channels, f"min and max must have the shape {[*channels]}")
+        require(
+            low.shape == high.shape == channels, f"min and max must have the shape {[*channels]}"
+        )
         require((low <= high).all(), "min must not be above max")
         low, high = np.expand_dims(low, others), np.expand_dims(high, others)
     elif x.size:

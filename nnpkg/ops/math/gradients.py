@@ -21,7 +21,7 @@ def leaky_relu(dy: Array, x: Array, *, alpha: float) -> Array:
 
 
 def reciprocal(y: Array, dy: Array) -> Any:
-    return -dy * np.conj(y * y)
+    return np.where(dy == 0, 0, -dy * np.conj(y * y))
 
 
 def of_one_shape(formula: Formula) -> Formula:
@@ -45,10 +45,10 @@ FORMULAS: Table = {
         "SoftsignGrad": lambda dy, x: dy / np.square(1 + np.abs(x)),
     },
     INEXACT: {
-        "SigmoidGrad": lambda y, dy: dy * np.conj(y * (1 - y)),
-        "TanhGrad": lambda y, dy: dy * np.conj(1 - y * y),
-        "SqrtGrad": lambda y, dy: 0.5 * dy / np.conj(y),
-        "RsqrtGrad": lambda y, dy: -0.5 * (dy * np.conj(y)) * np.conj(y * y),
+        "SigmoidGrad": lambda y, dy: dy * y * (1 - y),
+        "TanhGrad": lambda y, dy: dy * (1 - y * y),
+        "SqrtGrad": lambda y, dy: np.where(dy == 0, 0, 0.5 * dy / np.conj(y)),
+        "RsqrtGrad": lambda y, dy: 0.5 * reciprocal(y, np.where(dy == 0, 0, dy * np.conj(y))),
         "InvGrad": reciprocal,
         "ReciprocalGrad": reciprocal,
     },

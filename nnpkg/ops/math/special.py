@@ -19,12 +19,17 @@ def is_pole(x: Array) -> Any:
     return (x <= 0) & (x == np.floor(x))
 
 
-def gamma_domain(a: Array, x: Array) -> Any:
-    return (a > 0) & (x >= 0)
+def igamma(sp: ModuleType, a: Array, x: Array) -> Array:
+    return np.where(x == 0, 0, np.where(a > 0, sp.gammainc(a, x), np.nan))
+
+
+def zeta(sp: ModuleType, x: Array, q: Array) -> Array:
+    """A pole has a sign only for an even power."""
+    return np.where(is_pole(q) & (x > 1) & (x % 2 != 0), np.nan, sp.zeta(x, q))
 
 
 def polygamma(sp: ModuleType, n: Array, x: Array) -> Array:
-    higher = (-1) ** (n + 1) * sp.gamma(n + 1) * sp.zeta(n + 1, x)
+    higher = (-1) ** (n + 1) * sp.gamma(n + 1) * zeta(sp, n + 1, x)
     return np.where(n == 0, digamma(sp, x), np.where((n > 0) & (n % 1 == 0), higher, np.nan))
 
 
@@ -63,8 +68,8 @@ UNARY: dict[str, Formula | str] = {
 }  # fmt: skip
 for name, formula in UNARY.items():
     declare(name, "x", formula)
-declare("Igamma", "a x", lambda sp, a, x: np.where(gamma_domain(a, x), sp.gammainc(a, x), np.nan))
-declare("Igammac", "a x", lambda sp, a, x: np.where(gamma_domain(a, x), sp.gammaincc(a, x), np.nan))
-declare("Zeta", "x q", "zeta")
+declare("Igamma", "a x", igamma)
+declare("Igammac", "a x", lambda sp, a, x: np.where(a > 0, sp.gammaincc(a, x), np.nan))
+declare("Zeta", "x q", zeta)
 declare("Polygamma", "n x", polygamma)
 declare("Betainc", "a b x", betainc)

@@ -21,7 +21,7 @@ UNARY = {
     "Sin Sinh Sqrt Tan Tanh": INEXACT,
     "Ceil Floor Erf Erfc IsFinite IsInf IsNan": FLOATS,
     "Rint": WIDE,
-    "Round": FLOATS + INDICES,
+    "Round": FLOATS,  # For integers TensorFlow's kernel gives zeros, and tf.round avoids it.
     "Abs": FLOATS + SIGNED,
     "Neg Sign": INEXACT + SIGNED,
     "Square": NUMBERS,
@@ -40,7 +40,11 @@ BINARY = {
     "BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift": INTEGERS,
     "LogicalAnd LogicalOr": ("bool",),
 }
-DIVISIONS = {"Div": NUMBERS, "FloorDiv FloorMod TruncateDiv": REALS, "Mod TruncateMod": WIDE + INDICES}
+DIVISIONS = {
+    "Div": NUMBERS,
+    "FloorDiv FloorMod TruncateDiv": REALS,
+    "Mod TruncateMod": WIDE + INDICES,
+}
 # By the names of the inputs.
 GRADIENTS = {
     ("gradients", "features"): {
@@ -173,7 +177,8 @@ def casts(rng):
             x = np.concatenate([values(rng, (9,), source), EDGES.astype(source)])
         yield call("Cast", x=x, DstT=target).within(0 if target in INEXACT else None)
     for source, target in itertools.permutations(INEXACT, 2):
-        yield call("Cast", x=values(rng, (20,), source), DstT=target, Truncate=True).within(0)
+        if (source, target) != ("float64", "complex64"):  # TensorFlow keeps only the exponent.
+            yield call("Cast", x=values(rng, (20,), source), DstT=target, Truncate=True).within(0)
     yield call("Cast", x=f32([2**63, 2**40]), DstT="uint64")
     yield call("Cast", x=np.float64([2**32 - 1]), DstT="uint32")
     yield call("Cast", x=np.complex64([1j, 1]), DstT="bool")

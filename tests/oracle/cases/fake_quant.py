@@ -42,7 +42,9 @@ def with_min_and_max(rng):
 def with_a_scale(rng):
     def scaled(low, high, x=X, version=4, **rest):
         low, high = np.array(low, x.dtype), np.array(high, x.dtype)
-        return call(f"QuantizeAndDequantizeV{version}", input=x, input_min=low, input_max=high, **rest)
+        return call(
+            f"QuantizeAndDequantizeV{version}", input=x, input_min=low, input_max=high, **rest
+        )
 
     for width, signed in itertools.product(WIDTHS, (False, True)):
         for low, high in ((-4, 1), (-1, 5), (0, 0)):
@@ -50,7 +52,8 @@ def with_a_scale(rng):
         yield scaled(0, 0, signed_input=signed, **width)
     yield scaled(-8, 7, range_given=True, num_bits=4, round_mode="HALF_UP")
     yield scaled(-8, 7, X.astype(float), version=2, range_given=True, num_bits=4)
-    yield scaled([-1, -2, 0], [1, 5, 3], range_given=True, axis=2)
+    # Given limits for each channel, TensorFlow's V2 and V4 wrongly ask for scalars.
+    yield scaled([-1, -2, 0], [1, 5, 3], version=3, num_bits=np.int32(8), axis=2)
     yield scaled([0] * 5, [0] * 5, axis=1)
     yield scaled(0, 0, np.zeros(3, f32))
     yield scaled(0, 1, X[:0], range_given=True)

@@ -73,7 +73,8 @@ def running_totals(rng):
             yield call(op, x=x, axis=np.int64(-2), exclusive=exclusive, reverse=reverse)
         for size in (0, 1):
             yield call(op, x=x[:size], axis=i32(0), exclusive=True)
-        yield call(op, x=f32([-np.inf, -np.inf, 1, 100, np.nan]), axis=i32(0))
+        # No NaN, in place of which TensorFlow's CumulativeLogsumexp takes the total so far.
+        yield call(op, x=f32([-np.inf, -np.inf, 1, 100]), axis=i32(0))
         yield call(op, x=x, axis=i32(3)).fails()
         yield call(op, x=x, axis=i32([0, 1])).fails()
         yield call(op, x=f32(1), axis=i32(0)).fails()

@@ -4,7 +4,8 @@ from oracle.calls import call, cases
 
 WIDE = ("float32", "float64")
 POINTS = np.array([0, 0.01, 0.3, 0.5, 0.99, 1, 2, 3.7, 9, -0.4, -1, -2.5, -3, np.nan])
-BESSELS = [f"Bessel{kind}" for kind in "I0 I1 I0e I1e K0 K1 K0e K1e J0 J1 Y0 Y1".split()]
+BESSELS = [f"Bessel{kind}{order}" for kind in "IJKY" for order in "01"]
+BESSELS += [f"Bessel{kind}{order}e" for kind in "IK" for order in "01"]
 
 
 @cases
