@@ -208,7 +208,7 @@ def mel_spectrogram():
 @model
 def spectral_filter():
     def function(x):
-        spectrum = tf.signal.fftshift(tf.signal.fft(tf.cast(x, tf.complex64)), -1)
+        spectrum = tf.signal.fftshift(tf.signal.fft(tf.complex(x, x * x)), -1)
         back = tf.signal.ifft(spectrum * tf.math.conj(spectrum) / 30)
         return tf.math.real(back), tf.signal.dct(x, norm="ortho"), tf.signal.idct(x)
 
@@ -364,14 +364,15 @@ def greedy_generation():
     cell, table = layers.GRUCell(6), tf.constant(floats(6, 6))
     cell.build((None, 6))
 
-    @tf.function
+    def step(at, token, state, tokens):
+        state = cell(tf.gather(table, token), [state])[0]
+        token = tf.argmax(state, 1, tf.int32)
+        tokens = tf.cond(at % 3 > 0, lambda: tokens.write(at, token), lambda: tokens.write(at, -token))
+        return at + 1, token, state, tokens
+
     def function(start, steps):
-        tokens, state = tf.TensorArray(tf.int32, 0, True), tf.gather(table, start)
-        for at in tf.range(steps):
-            state = cell(tf.gather(table, start), [state])[0]
-            start = tf.argmax(state, 1, tf.int32)
-            tokens = tokens.write(at, start) if at % 3 > 0 else tokens.write(at, -start)
-        return tokens.stack()
+        first = 0, start, tf.gather(table, start), tf.TensorArray(tf.int32, 0, True)
+        return tf.while_loop(lambda at, *_: at < steps, step, first)[3].stack()
 
     examples = [[integers(6, 2), np.array(4, np.int32)], [integers(6, 3), np.array(7, np.int32)]]
     return Source(function, examples, cell)
@@ -394,7 +395,7 @@ def statistics():
         return (
             tf.searchsorted(ordered, tf.constant([-0.5, 0.5])),
             tf.histogram_fixed_width(x, [-2.0, 2.0], 5),
-            tf.math.lgamma(tf.abs(x)) + tf.math.erfinv(tf.tanh(x) * 0.9) + tf.math.asinh(x),
+            tf.math.bessel_i0e(x) + tf.math.erfinv(tf.tanh(x) * 0.9) + tf.math.asinh(x),
             tf.math.cumprod(x, 1) + tf.math.cumulative_logsumexp(x, 1),
             tf.math.divide_no_nan(x, tf.round(x)) + tf.roll(x, 1, 1),
         )
