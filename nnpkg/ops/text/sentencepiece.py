@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class Load:
 
         require(model, "its attribute 'model' is empty")
         try:
-            self._handle = SentencePieceProcessor(model_proto=as_bytes(model))
+            self._handle: Any = SentencePieceProcessor(model_proto=as_bytes(model))
         except RuntimeError as error:
             raise ValueError(f"its attribute 'model' is no SentencePiece model: {error}") from None
         if node.outputs[0].dtype == np.int32:
@@ -52,15 +53,14 @@ def _processor(handle: Any, node: nnpkg.Node) -> Any:
 
 def _segmentations(processor: Any, text: bytes, size: int, alpha: float, all_best: bool) -> Any:
     """The best one, a sampled one, or the `size` best ones."""
-    from sentencepiece.sentencepiece_pb2 import NBestSentencePieceText, SentencePieceText
-
+    messages = import_module("sentencepiece.sentencepiece_pb2")
     if all_best:
         require(size >= 1, "with return_nbest, nbest_size must be positive")
         best = processor.nbest_encode(text, out_type="serialized_proto", nbest_size=size)
-        return NBestSentencePieceText.FromString(best).nbests
+        return messages.NBestSentencePieceText.FromString(best).nbests
     sampling = {"enable_sampling": size not in (0, 1), "nbest_size": size, "alpha": alpha}
     one = processor.encode(text, out_type="serialized_proto", **sampling)
-    return [SentencePieceText.FromString(one)]
+    return [messages.SentencePieceText.FromString(one)]
 
 
 @op("SentencepieceTokenizeOp", _TEXT, f"int32|string, {INDEX}")

@@ -93,5 +93,5 @@ def binarize(x: Array, *, word_length: int, bits_per_char: int, replacement_char
             each.decode(errors="ignore") for each in CHARACTER.findall(token)[:word_length]
         ]
         row[: len(characters), 0] = [ord(each) if each else replacement_char for each in characters]
-    bits = code_points >> np.arange(bits_per_char).clip(max=63) & 1
+    bits: Array = code_points >> np.arange(bits_per_char).clip(max=63) & 1
     return bits.reshape(x.size, word_length * bits_per_char)

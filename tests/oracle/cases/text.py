@@ -11,7 +11,7 @@ i32, i64, yes, no = np.int32, np.int64, np.True_, np.False_
 VALID = strings(
     [
         "The unable ab abc, grün! a!b", "", "  sea\u3000shells\t\x1c aaaaa  ", "日本語abcの文 Ωx.",
-        "ＡＢ ﬁ ẞ İ ΟΔΟΣ e\u0301\u00ad\u200d ㎒ \u1100\u1161 ᾈ\u0301 😀", " ", "a $b\u1680ü¿",
+        "\uff21\uff22 ﬁ ẞ İ Σ e\u0301\u00ad\u200d ㎒ \u1100\u1161 ᾈ\u0301 😀", " ", "a $b\u1680ü¿",
     ]
 )  # fmt: skip
 TEXTS = np.append(VALID, strings([b"ab\xff \xe2\x82a\0b \x80"]))
@@ -23,7 +23,9 @@ def random_texts(rng, alphabet, count=60, longest=16):
 
 @cases
 def normalizing(rng):
-    marks = random_texts(rng, list("aAİßǰΐᾈẛſＡ\u0301\u0323\u0345\u034f\u00ad\u1100\u1161"), 200, 6)
+    marks = random_texts(
+        rng, list("aAİßǰΐᾈẛ\u017f\uff21\u0301\u0323\u0345\u034f\u00ad\u1100\u1161"), 200, 6
+    )
     for x in (TEXTS.reshape(2, 4), marks, strings("Å"), TEXTS[:0]):
         yield call("CaseFoldUTF8", input=x)
         for form in ("NFC", "NFD", "NFKC", "nfkd"):
@@ -47,7 +49,13 @@ def whitespace_and_scripts(rng):
     # After a token, TensorFlow 2.18 wrongly counts only the last byte of a space as one.
     for x in (TEXTS[[0, 1, 3, 4, 5, 7]], strings(["\u3000a\t\u1680\x85b\x1c"]), TEXTS[:0]):
         yield call("TFText>WhitespaceTokenizeWithOffsetsV2", input_values=x, input_config=config)
-    for x in (TEXTS, TEXTS[1:2], TEXTS[5:6], TEXTS[:0], random_texts(rng, list("aб.  \u1680"))):
+    for x in (
+        TEXTS,
+        TEXTS[1:2],
+        TEXTS[5:6],
+        TEXTS[:0],
+        random_texts(rng, list("a\u0431.  \u1680")),
+    ):
         for dtype in ("int32", "int64"):
             decoded = call("UnicodeDecode", input=x, input_encoding="UTF-8", Tsplits=dtype)
             inputs = {"input_values": decoded[1], "input_splits": decoded[0]}
@@ -199,7 +207,7 @@ def sentencepiece(rng):
 
 @cases
 def fast_sentencepiece(rng):
-    mixed = random_texts(rng, ["a", "a", "s", "he", "e", " ", "\t", "ü", "Ｓ", "?", "語"], 200)
+    mixed = random_texts(rng, ["a", "a", "s", "he", "e", " ", "\t", "ü", "\uff33", "?", "語"], 200)
     for x, ends in zip((TEXTS, TEXTS, TEXTS, mixed, TEXTS[:0]), itertools.cycle(ENDS)):
         tokens = call(
             "TFText>FastSentencepieceTokenize", sp_model=tensor("encoder"), input=x, **BEST, **ends
