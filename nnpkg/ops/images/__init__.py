@@ -1,0 +1,1 @@
+"""Resizing, warping, colours, file formats and detection."""
