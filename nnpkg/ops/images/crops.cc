@@ -172,7 +172,9 @@ class Patches : public Op {
       axis.count = shape[at] = (axis.size + axis.stride - (same_ ? 1 : span)) / axis.stride;
       REQUIRE(axis.count >= 0, "the patches are larger than the input, of the shape %s",
               Text(input.shape()).c_str());
-      axis.padding = std::max<int64_t>((axis.count - 1) * axis.stride + span - axis.size, 0) / 2;
+      axis.padding = same_ ? ((axis.count - 1) * axis.stride + span - axis.size) / 2 : 0;
+      // If the patches leave some of the input over, TensorFlow centres them only in volumes.
+      if (rank_ == 4) axis.padding = std::max<int64_t>(axis.padding, 0);
       shape.back() = Count({shape.back(), axis.window});
     }
     node.SetShape(0, shape);

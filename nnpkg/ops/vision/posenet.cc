@@ -1,4 +1,5 @@
-// PoseNet's decoder: from heat maps and offsets to poses. Positions are in grid units.
+// PoseNet's decoder: from heat maps and offsets to poses. BodyPix's form adds a mask for each pose.
+// Positions are in grid units.
 #include <array>
 #include <vector>
 
@@ -8,7 +9,7 @@ namespace {
 
 using namespace ops;
 
-constexpr int kKeypoints = 17, kEdges = 16, kRefinements = 5;
+constexpr int kKeypoints = 17, kEdges = 16, kRefinements = 5, kMaskSteps = 3;
 // Parent and child. Each parent comes before its children.
 constexpr int kTree[kEdges][2] = {{0, 1},  {1, 3},  {0, 2},   {2, 4},   {0, 5}, {5, 7},
                                   {7, 9},  {5, 11}, {11, 13}, {13, 15}, {0, 6}, {6, 8},
@@ -17,6 +18,10 @@ constexpr int kTree[kEdges][2] = {{0, 1},  {1, 3},  {0, 2},   {2, 4},   {0, 5}, 
 struct Point {
   float y, x;
 };
+
+float SquaredDistance(Point a, Point b) {
+  return (a.y - b.y) * (a.y - b.y) + (a.x - b.x) * (a.x - b.x);
+}
 
 struct Pose {
   std::array<Point, kKeypoints> points;
@@ -56,6 +61,7 @@ struct PosenetDecoderOp : Stateless {
   size_t most;
   float threshold, stride, radius;
   int height, width;
+  bool masks;
   std::vector<Seed> seeds;
   std::vector<Pose> poses;
 
@@ -64,8 +70,11 @@ struct PosenetDecoderOp : Stateless {
     height = node->inputs[0]->dims[1], width = node->inputs[0]->dims[2];
     NNPKG_TRY(Expect(node, 1, {1, height, width, 2 * kKeypoints}, "[1, height, width, 34]"));
     NNPKG_TRY(Expect(node, 2, {1, height, width, 4 * kEdges}, "[1, height, width, 64]"));
+    masks = node->num_inputs == 4;
+    if (masks)
+      NNPKG_TRY(Expect(node, 3, {1, height, width, 2 * kKeypoints}, "[1, height, width, 34]"));
     if (std::max(height, width) > 1 << 24) return nnpkg_fail(node, "the maps are too large");
-    for (int i = 0; i < 3; ++i)
+    for (int i = 0; i < 3 + masks; ++i)
       if (node->inputs[i]->dtype == NNPKG_UINT8 && node->inputs[i]->num_scales != 1)
         return nnpkg_fail(node, "input %d is uint8, so it needs one scale and zero point", i);
     NNPKG_TRY(ReadInt(node, "max_detections", 1, 1 << 12, &most));
@@ -77,6 +86,7 @@ struct PosenetDecoderOp : Stateless {
     NNPKG_TRY(SetShape(node, 0, {1, count, kKeypoints, 2}));
     NNPKG_TRY(SetShape(node, 1, {1, count, kKeypoints}));
     NNPKG_TRY(SetShape(node, 2, {1, count}));
+    if (masks) NNPKG_TRY(SetShape(node, 4, {1, count, height, width}));
     return SetShape(node, 3, {1});
   }
 
@@ -91,8 +101,7 @@ struct PosenetDecoderOp : Stateless {
 
   bool Near(Point point, int keypoint, size_t count) const {
     return std::any_of(poses.begin(), poses.begin() + count, [&](const Pose &pose) {
-      const float dy = pose.points[keypoint].y - point.y, dx = pose.points[keypoint].x - point.x;
-      return dy * dy + dx * dx <= radius * radius;
+      return SquaredDistance(pose.points[keypoint], point) <= radius * radius;
     });
   }
 
@@ -138,6 +147,25 @@ struct PosenetDecoderOp : Stateless {
                      [](const Pose &a, const Pose &b) { return a.score > b.score; });
   }
 
+  // Each cell points at the keypoints of its person, and goes to the pose that is closest to them.
+  void DrawMasks(const Map &longs, float *planes) const {
+    const size_t cells = size_t{1} * height * width;
+    std::fill_n(planes, most * cells, 0.f);
+    if (poses.empty()) return;
+    std::vector<float> distances;
+    for (size_t cell = 0; cell < cells; ++cell) {
+      distances.assign(poses.size(), 0);
+      for (int k = 0; k < kKeypoints; ++k) {
+        Point point = Clamp(cell / width, cell % width);
+        for (int i = 0; i < kMaskSteps; ++i) point = Move(point, longs, k, kKeypoints + k);
+        for (size_t i = 0; i < poses.size(); ++i)
+          distances[i] += SquaredDistance(poses[i].points[k], point);
+      }
+      const size_t best = std::min_element(distances.begin(), distances.end()) - distances.begin();
+      planes[best * cells + cell] = 1;
+    }
+  }
+
   nnpkg_status Eval(nnpkg_node *node) {
     const Map logits{*node->inputs[0], 1}, shorts{*node->inputs[1], 1 / stride},
         mids{*node->inputs[2], 1 / stride};
@@ -161,6 +189,7 @@ struct PosenetDecoderOp : Stateless {
     Order();
     while (!poses.empty() && poses.back().score < threshold) poses.pop_back();
 
+    if (masks) DrawMasks({*node->inputs[3], 1 / stride}, Out<float>(node, 4));
     *Out<float>(node, 3) = poses.size();
     poses.resize(most);  // Rows past the count are zero.
     float *points = Out<float>(node, 0), *scores = Out<float>(node, 1),
@@ -176,8 +205,11 @@ struct PosenetDecoderOp : Stateless {
 
 }  // namespace
 
-NNPKG_LIBRARY(
-    LIBRARY_OP(PosenetDecoderOp, 1,
-               "(uint8|float32 logits, uint8|float32 short_offsets, uint8|float32 mid_offsets, *, "
-               "int max_detections, float score_threshold, int stride, float nms_radius) -> "
-               "(float32 keypoints, float32 keypoint_scores, float32 pose_scores, float32 count)"));
+#define MAPS "uint8|float32 logits, uint8|float32 short_offsets, uint8|float32 mid_offsets"
+#define OPTIONS "*, int max_detections, float score_threshold, int stride, float nms_radius"
+#define POSES "float32 keypoints, float32 keypoint_scores, float32 pose_scores, float32 count"
+
+NNPKG_LIBRARY(LIBRARY_OP(PosenetDecoderOp, 1, "(" MAPS ", " OPTIONS ") -> (" POSES ")"),
+              LIBRARY_OP(PosenetDecoderOp, 1,
+                         "(" MAPS ", uint8|float32 long_offsets, " OPTIONS ") -> (" POSES
+                         ", float32 masks)"));
