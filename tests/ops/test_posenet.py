@@ -7,6 +7,8 @@ from scipy import ndimage, special
 import nnpkg
 from nnpkg.testing import opcheck
 
+from helpers import cli, data, need_module
+
 EDGES = [
     (0, 1),
     (1, 3),
@@ -75,6 +77,26 @@ def decode(logits, shorts, mids, max_detections, score_threshold, stride, nms_ra
     return *out, np.float32([len(kept)])
 
 
+def decode_with_masks(logits, shorts, mids, longs, **options):
+    keypoints, *scores, count = decode(logits, shorts, mids, **options)
+    poses, steps = keypoints[0, : int(count[0])] / options["stride"], longs[0] / options["stride"]
+    cells = np.indices(steps.shape[:2], float)
+    distances = np.zeros((len(poses), *steps.shape[:2]))
+    for k in range(17):
+        points = cells
+        for _ in range(3):
+            step = [
+                ndimage.map_coordinates(steps[..., channel], points, order=1, mode="nearest")
+                for channel in (k, 17 + k)
+            ]
+            points = np.clip(points + step, 0, cells[:, -1:, -1:])
+        distances += ((points - poses[:, k, :, None, None]) ** 2).sum(1)
+    masks = np.zeros((1, options["max_detections"], *steps.shape[:2]), "f4")
+    for at in range(len(poses)):
+        masks[0, at] = distances.argmin(0) == at
+    return keypoints, *scores, count, masks
+
+
 def maps(random, height, width):
     """Offsets that vary as wildly as they are large would blow up rounding along the tree."""
     logits, shorts, mids = (
@@ -102,6 +124,34 @@ def test_against_numpy(random, height, width, most):
     )
 
 
+@pytest.mark.parametrize(
+    ("height", "width", "threshold", "people"), [(6, 9, 0.25, 3), (8, 5, 0.25, 2), (3, 3, 1.0, 0)]
+)
+def test_bodypix_against_numpy(height, width, threshold, people):
+    random = np.random.default_rng(height)
+    inputs = [
+        *maps(random, height, width),
+        random.standard_normal((1, height, width, 34), "f4") * 9,
+    ]
+    options = OPTIONS | {"score_threshold": threshold}
+    *_, masks = opcheck(
+        None, "PosenetDecoderOp", inputs, options=options, reference=decode_with_masks, atol=1e-3
+    )
+    assert masks.any((2, 3)).sum() == people
+
+
+def test_bodypix_finds_the_person_in_a_portrait():
+    need_module("PIL")
+    cli("run", data("reported/bodypix*"), "-i", data("models/grace_hopper.jpg"), "-o", "out.npz")
+    outputs = {x.shape: x for x in np.load("out.npz").values()}
+    assert outputs[1,] == [1]
+    y, x = outputs[1, 20, 17, 2][0, 0, 0] * (606 / 353, 517 / 481)
+    assert 170 < y < 290 and 180 < x < 350  # The nose is on the face.
+    # Masks only tell people apart. Another output tells them from the background.
+    masks = outputs[1, 20, 23, 31][0]
+    assert masks[0].all() and not masks[1:].any()
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf, -1e38])
 def test_wild_data_stays_on_the_grid(value):
     random = np.random.default_rng(0)
@@ -120,7 +170,7 @@ def test_bad_forms():
         (clean, {"stride": 0}, "stride"),
         ([clean[0], clean[1][:, :1], clean[2]], {}, "input 1 must have the shape"),
         ([clean[0].astype("u1"), *clean[1:]], {}, "needs one scale"),
-        ([*clean, clean[0]], {}, "it has 4 inputs"),
+        ([*clean, clean[0]], {}, "it has 4 outputs"),
     ):
         with pytest.raises(nnpkg.Error, match=message):
             opcheck(None, "PosenetDecoderOp", inputs, outputs, options=OPTIONS | options)
