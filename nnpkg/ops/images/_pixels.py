@@ -38,4 +38,5 @@ def pixels_at(images: Array, image: Array, row: Array, column: Array) -> Array:
     """`images[image, row, column]`, but several times as fast."""
     count, height, width, depth = images.shape
     flat = images.reshape(count * height * width, depth)
-    return flat.take((image * height + row) * width + column, axis=0)
+    pixels: Array = flat.take((image * height + row) * width + column, axis=0)
+    return pixels

@@ -44,7 +44,8 @@ def apply_backwards(gradients: Array, axes: Sequence[Taps], size: Sequence[int])
         shape = (*gradients.shape[:axis], size[axis - 1], *gradients.shape[axis + 1 :])
         total = np.zeros(checked_shape(shape), np.result_type(gradients, f32))
         for sources, weights in zip(*taps):
-            np.add.at(total, (*[slice(None)] * axis, sources), gradients * _along(weights, axis))
+            shares = gradients * _along(weights, axis)
+            np.add.at(total.swapaxes(0, axis), sources, shares.swapaxes(0, axis))
         gradients = total
     return gradients
 

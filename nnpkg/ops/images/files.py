@@ -40,7 +40,7 @@ def _decode(
     else:
         pixels = _formats.bmp(contents, channels)
     if dtype == "float32":
-        return pixels.astype(dtype) * np.float32(1 / np.iinfo(pixels.dtype).max)
+        return pixels.astype(np.float32) * np.float32(1 / np.iinfo(pixels.dtype).max)
     return pixels if pixels.dtype == dtype else pixels.astype(np.uint16) << 8
 
 

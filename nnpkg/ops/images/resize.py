@@ -80,7 +80,7 @@ def _backwards(
 def _original_size(grads: Array, original: Array) -> Sequence[int]:
     batch_of_images("original_image", original)
     require(grads.shape[::3] == original.shape[::3], "grads and original_image do not match")
-    return original.shape[1:3]
+    return list(original.shape[1:3])
 
 
 @op("ResizeNearestNeighborGrad", f"{REAL} grads, int32 size")

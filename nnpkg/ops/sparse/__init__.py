@@ -1,0 +1,1 @@
+"""Sparse tensors, which travel as three tensors: indices, values and a shape."""
