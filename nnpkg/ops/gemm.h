@@ -45,6 +45,15 @@ struct Product {
 
 inline Lanes &Vector(const float *address) { return *(Lanes *)address; }
 
+__attribute__((noinline)) inline void StorePart(const Product &p, const float *tile,
+                                                ptrdiff_t width) {
+  for (ptrdiff_t i = 0; i < p.m; ++i)
+    for (ptrdiff_t j = 0; j < p.n; ++j) {
+      float &c = p.c[i * p.c_stride + j];
+      c = p.accumulate ? c + tile[i * width + j] : tile[i * width + j];
+    }
+}
+
 // A product whose result fits in registers. B's rows must be dense, and kVectors vectors long.
 template <int kRows, int kVectors>
 void Tile(const Product &p) {
@@ -64,17 +73,13 @@ void Tile(const Product &p) {
   for (int i = 0; i < kRows; ++i)
 #pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) Vector(&tile[i][v * kVector]) = sums[i][v];
+  if (p.n < kVectors * kVector) return StorePart(p, tile[0], kVectors * kVector);
 #pragma GCC unroll 1
-  for (ptrdiff_t i = 0; i < p.m; ++i) {
-    float *c = p.c + i * p.c_stride;
-    if (p.n == kVectors * kVector) {
-      for (ptrdiff_t j = 0; j < kVectors * kVector; j += kVector)
-        Vector(c + j) = p.accumulate ? Vector(c + j) + Vector(tile[i] + j) : Vector(tile[i] + j);
-    } else {
-#pragma GCC unroll 1
-      for (ptrdiff_t j = 0; j < p.n; ++j) c[j] = p.accumulate ? c[j] + tile[i][j] : tile[i][j];
+  for (ptrdiff_t i = 0; i < p.m; ++i)
+    for (ptrdiff_t j = 0; j < kVectors * kVector; j += kVector) {
+      Lanes &c = Vector(p.c + i * p.c_stride + j);
+      c = p.accumulate ? c + Vector(tile[i] + j) : Vector(tile[i] + j);
     }
-  }
 }
 
 // For a B that is no larger than a panel.

@@ -1,6 +1,4 @@
 // Matrix products and Einsum. Each labels its operands' axes, and leaves the rest to a Contraction.
-#include <complex>
-
 #include "contraction.h"
 
 namespace tf {
@@ -11,7 +9,8 @@ namespace {
 using Subscripts = std::vector<int64_t>;
 constexpr int64_t kBroadcast = 256;
 
-Subscripts WithBroadcast(std::string_view before, int64_t count, std::string_view after) {
+__attribute__((cold, noinline)) Subscripts WithBroadcast(std::string_view before, int64_t count,
+                                                         std::string_view after) {
   Subscripts labels(before.size() + count + after.size());
   int64_t *label = labels.data();
   for (unsigned char letter : before) *label++ = letter;
@@ -19,6 +18,15 @@ Subscripts WithBroadcast(std::string_view before, int64_t count, std::string_vie
   for (unsigned char letter : after) *label++ = letter;
   return labels;
 }
+
+// <complex> is slow to compile, and its product is not vectorised.
+template <typename T>
+struct Complex {
+  T re, im;
+
+  void operator+=(Complex z) { re += z.re, im += z.im; }
+  Complex operator*(Complex z) const { return {re * z.re - im * z.im, re * z.im + im * z.re}; }
+};
 
 class Product : public Op {
  public:
@@ -37,9 +45,9 @@ class Product : public Op {
       case NNPKG_INT64:
         return RunAs<uint64_t>(node);
       case NNPKG_COMPLEX64:
-        return RunAs<std::complex<float>>(node);
+        return RunAs<Complex<float>>(node);
       default:
-        return RunAs<std::complex<double>>(node);
+        return RunAs<Complex<double>>(node);
     }
   }
 
@@ -100,8 +108,9 @@ class Product : public Op {
         if (!conjugate_[i]) continue;
         conjugates[i].assign(node.in(i).bytes(), 0);
         T *copy = reinterpret_cast<T *>(conjugates[i].data());
-        std::transform(operands[i], operands[i] + node.in(i).count(), copy,
-                       [](T z) { return std::conj(z); });
+        std::transform(operands[i], operands[i] + node.in(i).count(), copy, [](T z) {
+          return T{z.re, -z.im};
+        });
         operands[i] = copy;
       }
     contraction_.Run(node, operands[kA], operands[kB], node.out(0).data<T>(), node.out(0).count());
@@ -115,7 +124,8 @@ enum class Batches { kNone, kEqual, kBroadcasting };
 
 class MatrixProduct : public Product {
  public:
-  MatrixProduct(const Node &node, Batches batches) : Product(node), batches_(batches) {
+  __attribute__((cold, noinline)) MatrixProduct(const Node &node, Batches batches)
+      : Product(node), batches_(batches) {
     const bool adjoint = batches != Batches::kNone;
     transposed_[kA] = node.Bool(adjoint ? "adj_x" : "transpose_a");
     transposed_[kB] = node.Bool(adjoint ? "adj_y" : "transpose_b");
@@ -147,7 +157,8 @@ struct MatMul : MatrixProduct {
 
 class Einsum : public Product {
  public:
-  explicit Einsum(const Node &node) : Product(node), equation_(node.String("equation")) {}
+  __attribute__((cold, noinline)) explicit Einsum(const Node &node)
+      : Product(node), equation_(node.String("equation")) {}
 
   __attribute__((cold)) void Plan(const Node &node) override {
     const std::string_view equation = equation_;

@@ -32,7 +32,7 @@ class Transform : public Op {
 
   bool ShapesRead(const Node &, int input) const override { return input == 1; }
 
-  void Plan(const Node &node) override {
+  __attribute__((cold)) void Plan(const Node &node) override {
     const Tensor x = node.in(0);
     REQUIRE(IsWide(x) == IsWide(node.out(0)), "its input and output must have the same precision");
     REQUIRE(x.rank() >= rank_, "the input must have %d dimensions or more, not %s", rank_,

@@ -13,6 +13,43 @@ struct Lines {
   size_t given;  // The axis' size in the input. The transform cuts or pads it.
 };
 
+typedef int32_t Places __attribute__((vector_size(32)));
+
+// Picks from the sixteen numbers of two vectors.
+template <int... kPlaces>
+void Pick(const Eight &a, const Eight &b, Eight &result) {
+#if defined(__clang__)
+  result = __builtin_shufflevector(a, b, kPlaces...);
+#else
+  result = __builtin_shuffle(a, b, Places{kPlaces...});
+#endif
+}
+
+// Transposes blocks of 8 x 8. Each next block's rows lie a step further on.
+__attribute__((noinline)) inline void Transpose(const float *const *from, size_t from_step,
+                                                float *const *to, size_t to_step, size_t blocks) {
+  ops::Vectorised([=] {
+    for (size_t block = 0; block < blocks; ++block) {
+      Eight a[8], b[8];
+      for (int i = 0; i < 8; ++i) a[i] = *(const ops::Lanes *)(from[i] + block * from_step);
+      for (int i = 0; i < 8; i += 2) {
+        Pick<0, 8, 1, 9, 4, 12, 5, 13>(a[i], a[i + 1], b[i]);
+        Pick<2, 10, 3, 11, 6, 14, 7, 15>(a[i], a[i + 1], b[i + 1]);
+      }
+      for (int i = 0; i < 4; ++i) {
+        const int first = i / 2 * 4 + i % 2;
+        Pick<0, 1, 8, 9, 4, 5, 12, 13>(b[first], b[first + 2], a[2 * i]);
+        Pick<2, 3, 10, 11, 6, 7, 14, 15>(b[first], b[first + 2], a[2 * i + 1]);
+      }
+      for (int i = 0; i < 4; ++i) {
+        Pick<0, 1, 2, 3, 8, 9, 10, 11>(a[i], a[i + 4], b[i]);
+        Pick<4, 5, 6, 7, 12, 13, 14, 15>(a[i], a[i + 4], b[i + 4]);
+      }
+      for (int i = 0; i < 8; ++i) *(ops::Lanes *)(to[i] + block * to_step) = b[i];
+    }
+  });
+}
+
 class Axis {
  public:
   virtual ~Axis() = default;
@@ -68,33 +105,33 @@ class AxisOf : public Axis {
     size_t stride;  // In numbers, from one pair to the next.
   };
 
-  // Reads `count` numbers of each line as pairs, and fills up `size` values with zeros.
-  __attribute__((noinline)) static void Load(const Group &group, size_t count, Value *x,
-                                             size_t size) {
-    std::fill(x + count / 2, x + size, Value{});
-    Plan<V>::Fast([=, &group] {
-      const Group at = group;
-      for (size_t j = 0; j < count; ++j) {
-        const size_t i = j / 2 * at.stride + j % 2;
-        V &part = j % 2 ? x[j / 2].im : x[j / 2].re;
-        if constexpr (const auto &p = at.from; kWidth == 1) {
-          part = p[0][i];
-        } else {
-          part = V{p[0][i], p[1][i], p[2][i], p[3][i], p[4][i], p[5][i], p[6][i], p[7][i]};
-        }
-      }
-    });
+  // Moves dense lines into lanes or out of them, by whole blocks. Returns how many numbers of each.
+  static size_t MoveBlocks(const Group &at, size_t count, Value *x, bool loads) {
+    if constexpr (kWidth == 8) {
+      if (at.stride != 2) return 0;
+      float *block[8];
+      for (size_t i = 0; i < 8; ++i) block[i] = reinterpret_cast<float *>(x) + 8 * i;
+      loads ? Transpose(at.from, 8, block, 64, count / 8)
+            : Transpose(block, 64, at.to, 8, count / 8);
+      return count / 8 * 8;
+    }
+    return 0;
   }
 
-  __attribute__((noinline)) static void Store(const Group &at, size_t count, const Value *x) {
-    const auto *numbers = reinterpret_cast<const Scalar *>(x);
-    for (size_t lane = 0; lane < kWidth; ++lane) {
-      T *to = at.to[lane];
-      const Scalar *from = numbers + lane;
-      for (size_t j = 0; j < count / 2; ++j, to += at.stride, from += 2 * kWidth)
-        to[0] = from[0], to[1] = from[kWidth];
-      if (count % 2) *to = *from;
-    }
+  // Reads `count` numbers of each line as pairs, and fills up `size` values with zeros.
+  __attribute__((noinline)) static void Load(const Group &at, size_t count, Value *x, size_t size) {
+    std::fill(x + count / 2, x + size, Value{});
+    auto *numbers = reinterpret_cast<Scalar *>(x);
+    for (size_t j = MoveBlocks(at, count, x, /*loads=*/true); j < count; ++j)
+      for (size_t lane = 0; lane < kWidth; ++lane)
+        numbers[j * kWidth + lane] = at.from[lane][j / 2 * at.stride + j % 2];
+  }
+
+  __attribute__((noinline)) static void Store(const Group &at, size_t count, Value *x) {
+    const auto *numbers = reinterpret_cast<Scalar *>(x);
+    for (size_t j = MoveBlocks(at, count, x, /*loads=*/false); j < count; ++j)
+      for (size_t lane = 0; lane < kWidth; ++lane)
+        at.to[lane][j / 2 * at.stride + j % 2] = numbers[j * kWidth + lane];
   }
 
   __attribute__((noinline)) static void Conjugate(Value *x, size_t count, Scalar scale) {
