@@ -12,12 +12,12 @@ rng = np.random.default_rng(0)
 SIZES = [((3, 1, 80), (1, 80)), ((5, 6), (8, 16)), ((2, 9, 40), (6, 14)), ((2, 4, 3), (3, 22))]
 
 
-def transform(x, lengths):
+def transform(x, lengths, options=b""):
     model = Model()
     inputs = [model.input(x.shape, x.dtype.name), model.const(lengths, "int32")]
     if x.dtype == np.float32:
         return model.output(model.builtin("RFFT2D", inputs, [model.tensor((), "complex64")])).save()
-    return model.output(model.custom("Irfft2d", inputs, [model.tensor(())])).save()
+    return model.output(model.custom("Irfft2d", inputs, [model.tensor(())], options)).save()
 
 
 def run(x, lengths):
@@ -49,3 +49,9 @@ def test_rfft2d_agrees_with_the_kernel_that_it_replaces(lengths):
 def test_hostile_lengths(lengths, message):
     with pytest.raises(nnpkg.KernelError, match=message):
         run(np.ones((2, 2), "f"), lengths)
+
+
+def test_an_irfft2d_with_options_is_not_taken_for_tflites():
+    z = np.ones((2, 2), "F")
+    with pytest.raises(nnpkg.KernelError, match="it has options"):
+        nnpkg.Session(transform(z, (2, 2), {"norm": "ortho"})).run([z])
