@@ -151,6 +151,31 @@ def test_unpooling(random, shape, window):
     )
 
 
+@pytest.mark.parametrize(
+    ("indices", "strides", "window", "expected"),
+    [
+        (
+            [[3, 2, 0], [0, 5, 1]],
+            (1, 2),
+            (2, 3),
+            [
+                [0, 0, 0, 0, 3, 0, 0, 0, 0],
+                [4, 0, 0, 0, 0, 6, 0, 0, 0],
+                [0, 0, 0, 0, 5, 0, 0, 0, 0],
+                [0] * 9,
+            ],
+        ),
+        ([[3, 2], [1, 0]], (4, 3), (2, 2), [[0, 1, 0, 2], [0] * 4, [0] * 4, [0, 3, 0, 4]]),
+    ],
+)
+def test_unpooling_with_another_stride(indices, strides, window, expected):
+    """The expected values are MediaPipe 0.10.14's."""
+    indices, expected = (np.float32(each)[None, ..., None] for each in (indices, expected))
+    x = np.arange(1, indices.size + 1, dtype="f4").reshape(indices.shape)
+    raw = options(SAME, strides, window)
+    opcheck(None, "MaxUnpooling2D", [x, indices], options=raw, reference=lambda *_: expected)
+
+
 ONES = np.ones((1, 2, 2, 1), "f4")
 
 
@@ -161,7 +186,7 @@ ONES = np.ones((1, 2, 2, 1), "f4")
         ("MaxUnpooling2D", [ONES, -ONES], options(1, (2, 2), (2, 2)), "outside its window"),
         ("MaxUnpooling2D", [ONES, ONES * np.nan], options(1, (2, 2), (2, 2)), "outside its window"),
         ("MaxUnpooling2D", [ONES, ONES[:, :1]], options(1, (2, 2), (2, 2)), "shape of input 0"),
-        ("MaxUnpooling2D", [ONES, ONES], options(1, (1, 1), (2, 2)), "not implemented"),
+        ("MaxUnpooling2D", [ONES, ONES], options(1, (4, 4), (2, 2)), "outside the output"),
         ("MaxUnpooling2D", [ONES, ONES], options(1, (2, 2)), "have 12 bytes, and need 20"),
         (
             "Convolution2DTransposeBias",

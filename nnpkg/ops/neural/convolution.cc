@@ -68,7 +68,7 @@ class Convolution : public tf::Op {
                                   : node.in(part).shape();
   }
 
-  Shape InputShape(const Node &node, const Shape &filter) const {
+  RARELY Shape InputShape(const Node &node, const Shape &filter) const {
     Shape input = ShapeOf(node, kInput);
     if (form_ == kFlat && wanted_ == kInput && input.size() == 2) {  // Just the height and width.
       input.insert(ChannelsFirst(node) ? input.begin() : input.end(), filter[2]);

@@ -37,7 +37,7 @@ class Products {
         outputs_each_(outputs_ / groups_),
         length_(window_.cells() * inputs_each_) {}
 
-  void Run(Part wanted, int64_t begin, int64_t end) {
+  __attribute__((noinline)) void Run(Part wanted, int64_t begin, int64_t end) {
     // Enough rows to repay the product's packing of the filter, and few enough to stay in cache.
     const int64_t block =
         std::min(end - begin, std::clamp<int64_t>((1 << 16) / length_ / 6, 8, 64) * 6);

@@ -11,19 +11,24 @@ using tf::Shape;
 // The least work, in elements, that is worth another thread.
 constexpr int64_t kGrain = 1 << 15;
 
+template <typename Body, typename... Arguments>
+RARELY void Untuned(Body body, Arguments... arguments) {
+  body(arguments...);
+}
+
 // Calls body(0.f) or body(0.), by the type that the node computes in, unless its result is empty.
 template <typename Body>
 void InItsType(const Node &node, Body body) {
-  if (node.out(0).count()) InFloat(node.out(0)) ? body(0.f) : body(0.);
+  if (node.out(0).count()) InFloat(node.out(0)) ? body(0.f) : Untuned(body, 0.);
 }
 
-// Only float is worth a second build for wider vectors.
+// Only float is worth vectorising.
 template <typename T, typename Body>
 void Tuned(Body body) {
   if constexpr (std::is_same_v<T, float>)
     ops::Vectorised(body);
   else
-    body();
+    Untuned(body);
 }
 
 using ops::At;

@@ -148,7 +148,7 @@ class MaxPoolGrad : public Pooling {
   // These forms look for the pooled value. As in TensorFlow, the second order takes the first cell
   // that equals it, and 3-D pooling gives the whole gradient to every cell that is close to it.
   template <typename T>
-  void ByValue(const T *x, const T *y, const T *given, T *result) const {
+  RARELY void ByValue(const T *x, const T *y, const T *given, T *result) const {
     const int64_t channels = window_.channels;
     std::vector<char> found(channels);
     window_.ForPlaces(

@@ -5,6 +5,7 @@
 #include <memory>
 #include <type_traits>
 
+#include "math/bits.h"
 #include "tensorflow.h"
 
 // For code that is not worth the compiler's time: it is built once, and for size.
@@ -60,44 +61,19 @@ inline double ExactInteger(double value) {
   return value;
 }
 
-template <typename To, typename From>
-To Bits(From from) {
-  To to;
-  std::memcpy(&to, &from, sizeof to);
-  return to;
-}
-
 inline void Load(const tf::Tensor &tensor, int64_t at, float &value) {
-  if (tensor.dtype() == NNPKG_FLOAT32) {
-    value = tensor.data<float>()[at];
-    return;
-  }
-  const uint32_t bits = tensor.data<uint16_t>()[at];
-  if (tensor.dtype() == NNPKG_BFLOAT16) {
-    value = Bits<float>(bits << 16);
-    return;
-  }
-  const uint32_t size = (bits & 0x7fff) << 13;
-  value = size >= 0x0f800000 ? Bits<float>(size | 0x7f800000) : Bits<float>(size) * 0x1p112f;
-  if (bits >> 15) value = -value;
+  value = tensor.dtype() == NNPKG_FLOAT32   ? tensor.data<float>()[at]
+          : tensor.dtype() == NNPKG_FLOAT16 ? float(tensor.data<tf::Float16>()[at])
+                                            : float(tensor.data<tf::BFloat16>()[at]);
 }
 
 inline void Store(const tf::Tensor &tensor, int64_t at, float value) {
-  if (tensor.dtype() == NNPKG_FLOAT32) {
+  if (tensor.dtype() == NNPKG_FLOAT32)
     tensor.data<float>()[at] = value;
-    return;
-  }
-  auto rounded = [](uint32_t bits, int n) {
-    return (bits + (1 << (n - 1)) - 1 + (bits >> n & 1)) >> n;
-  };
-  const float size = std::abs(value);
-  const uint32_t bits = Bits<uint32_t>(size);
-  uint32_t result = std::isnan(value)                  ? 0x7fc0
-                    : tensor.dtype() == NNPKG_BFLOAT16 ? rounded(bits, 16)
-                    : size >= 65520                    ? 0x7c00
-                    : size < 0x1p-14f                  ? std::lrint(size * 0x1p24f)
-                                                       : rounded(bits - (112 << 23), 13);
-  tensor.data<uint16_t>()[at] = result | std::signbit(value) << 15;
+  else if (tensor.dtype() == NNPKG_FLOAT16)
+    tensor.data<tf::Float16>()[at] = tf::Float16(value);
+  else
+    tensor.data<tf::BFloat16>()[at] = tf::BFloat16(value);
 }
 
 inline void Load(const tf::Tensor &tensor, int64_t at, double &value) {

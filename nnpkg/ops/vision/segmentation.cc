@@ -249,15 +249,40 @@ struct MaxUnpooling2D : Stateless {
 
   nnpkg_status Prepare(nnpkg_node *node) {
     NNPKG_TRY(window.Read(node, 5));
-    if (window.stride_w != window.filter_w || window.stride_h != window.filter_h)
-      return nnpkg_fail(node, "a stride other than the filter size is not implemented");
     const Image x(node->inputs[0]);
     NNPKG_TRY(Expect(node, 1, {x.batch, x.height, x.width, x.depth}, "of input 0"));
     return SetShape(node, 0,
                     {x.batch, x.height * window.filter_h, x.width * window.filter_w, x.depth});
   }
 
+  // The windows overlap, and the last value stays, or they spread from the output's centre.
+  nnpkg_status Scatter(nnpkg_node *node) const {
+    const Image in(node->inputs[0]), out(node->outputs[0]);
+    auto padding = [](int64_t size, int64_t stride, int64_t filter) {
+      return std::max<int64_t>(0, (size - 1) * (stride - filter)) / 2;
+    };
+    const int64_t top = padding(in.height, window.stride_h, window.filter_h);
+    const int64_t left = padding(in.width, window.stride_w, window.filter_w);
+    const float *x = In<float>(node, 0), *indices = In<float>(node, 1);
+    float *y = Out<float>(node, 0);
+    std::fill_n(y, node->outputs[0]->count, 0.f);
+    for (int64_t n = 0; n < in.batch; ++n)
+      for (int64_t i = 0; i < in.height; ++i)
+        for (int64_t j = 0; j < in.width; ++j)
+          for (int64_t c = 0; c < in.depth; ++c) {
+            const int cell = *indices++;
+            const int64_t row = i * window.stride_h - top + cell / window.filter_w;
+            const int64_t column = j * window.stride_w - left + cell % window.filter_w;
+            if (row < 0 || row >= out.height || column < 0 || column >= out.width)
+              return nnpkg_fail(node, "an index lies outside the output");
+            y[((n * out.height + row) * out.width + column) * out.depth + c] = *x++;
+          }
+    return NNPKG_OK;
+  }
+
   nnpkg_status Eval(nnpkg_node *node) {
+    if (!node->inputs[0]->count) return NNPKG_OK;
+    const bool tiles = window.stride_w == window.filter_w && window.stride_h == window.filter_h;
     const Image in(node->inputs[0]);
     const float cells = window.filter_h * window.filter_w;
     int outside = 0;
@@ -267,7 +292,7 @@ struct MaxUnpooling2D : Stateless {
       int bad = 0;
       for (size_t i = 0; i < node->inputs[1]->count; ++i)
         bad |= !(indices[i] > -1) | !(indices[i] < cells);
-      if ((outside = bad)) return;
+      if ((outside = bad) || !tiles) return;
       // Every output is written once and in order, with no pass to clear it first.
       for (int64_t row = 0; row < in.batch * in.height; ++row)
         for (int a = 0; a < window.filter_h; ++a)
@@ -283,7 +308,8 @@ struct MaxUnpooling2D : Stateless {
               });
             }
     });
-    return outside ? nnpkg_fail(node, "an index lies outside its window") : NNPKG_OK;
+    if (outside) return nnpkg_fail(node, "an index lies outside its window");
+    return tiles ? NNPKG_OK : Scatter(node);
   }
 };
 

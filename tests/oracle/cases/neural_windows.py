@@ -214,3 +214,25 @@ def depthwise_convolution(rng):
     # For an empty batch, TensorFlow leaves the filter's gradient unset.
     yield call("DepthwiseConv2dNative", input=x[:0], filter=w, **same)
     yield call("DepthwiseConv2dNative", input=x, filter=w[:, :, :12], **same).fails()
+
+
+@cases
+def fractional_pooling(rng):
+    dtypes = itertools.cycle(("float32", "float64", "int32", "float32", "int64"))
+    for pseudo, overlapping, ratio in itertools.product((False, True), (False, True), (1.44, 3.0)):
+        dtype, (seed, seed2) = next(dtypes), rng.integers(-(2**40), 2**40, 2).tolist()
+        x = values(rng, (2, 13, 12, 3), "int8").astype(dtype)
+        given = {"value": x, "pooling_ratio": [1.0, 1.73, ratio, 1.0], "pseudo_random": pseudo}
+        given |= {"overlapping": overlapping, "deterministic": True, "seed": seed, "seed2": seed2}
+        yield call("FractionalAvgPool", **given)
+        yield (y := call("FractionalMaxPool", **given))
+        back = {
+            "row_pooling_sequence": y[1],
+            "col_pooling_sequence": y[2],
+            "overlapping": overlapping,
+        }
+        back["out_backprop"] = values(rng, (2, 7, int(12 / ratio), 3), dtype)
+        yield call("FractionalMaxPoolGrad", orig_input=x, orig_output=y[0], **back)
+        yield call("FractionalAvgPoolGrad", orig_input_tensor_shape=np.int64(x.shape), **back)
+    yield call("FractionalMaxPool", **given | {"pooling_ratio": [1.0, 14.0, 1.0, 1.0]}).fails()
+    yield call("FractionalAvgPool", **given | {"value": x[0]}).fails()
