@@ -43,6 +43,14 @@ class Package:
         listing = [(file.name, file.sha256, file.record and file.record[1:]) for file in self.code]
         return "sha256:" + Blob(json.dumps(listing, sort_keys=True).encode()).sha256()
 
+    @cached_property
+    def files_digest(self) -> str:
+        """For access to files. It also covers the models and their wiring, which make the paths."""
+        import json
+
+        listing = [self.trust_digest, [model.blob.sha256() for model in self.models]]
+        return "sha256:" + Blob(json.dumps([*listing, self.manifest.wiring]).encode()).sha256()
+
     @property
     def targets(self) -> list[Target]:
         return sorted({file.library.target for file in self.code if file.library})

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.loading.op_library import file_ops
 from ..runtime.loading.package_kernels import PackageKernels
 from ..runtime.planning.plan import ENGINE, Plan
 from ..runtime.planning.unresolved import beyond_kernels
@@ -153,7 +154,7 @@ def _library(file: KernelFile) -> dict[str, Any]:
 def describe_package(
     package: Package, target: Target, plans: Sequence[Plan], per_node: bool
 ) -> dict[str, Any]:
-    manifest = package.manifest
+    manifest, ops = package.manifest, file_ops(plans)
     return {
         "format": 1,
         "path": package.path,
@@ -167,6 +168,7 @@ def describe_package(
         "models": [_model(name, plan, per_node) for name, plan in zip(manifest.models, plans)],
         "libraries": list(map(_library, package.code)),
         "trust_digest": package.trust_digest if package.code else None,
+        "file_access": {"ops": ops, "digest": package.files_digest} if ops else None,
     }
 
 
@@ -240,4 +242,7 @@ def render(found: dict[str, Any]) -> str:
             for each in found["libraries"]
         ]
         lines += ["libraries", *table(rows, "  "), f"trust digest: {found['trust_digest']}"]
+    if access := found["file_access"]:
+        lines.append(f"reads or writes files, which needs trust: {', '.join(access['ops'])}")
+        lines.append(f"trust digest with file access: {access['digest']}")
     return "\n".join(map(printable, lines))

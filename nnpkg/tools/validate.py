@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..runtime.loading.library_checks import check_library
+from ..runtime.loading.op_library import file_ops
 from ..runtime.loading.package_kernels import PackageKernels
 from ..runtime.loading.plain_names import is_common_name
 from ..runtime.loading.toolchain import Toolchain
@@ -197,6 +198,14 @@ def _plain_name_notes(plans: list[Plan]) -> Iterator[Finding]:
             yield Finding("op-assumed", plan.model.place, message, remedy, "note")
 
 
+def _file_access_notes(plans: list[Plan]) -> Iterator[Finding]:
+    for plan in plans:
+        if ops := file_ops([plan]):
+            message = f"it reads or writes files: {', '.join(ops)}"
+            remedy = "The signatures that do so need --trust, or the digest that `inspect` prints."
+            yield Finding("needs-trust", plan.model.place, message, remedy, "note")
+
+
 def _digests(package: Package) -> Iterator[Finding]:
     for name, record in package.manifest.files.items():
         if package.source and not name.startswith("custom_op/") and package.source.exists(name):
@@ -251,7 +260,7 @@ def _check(
             )
             findings.append(Finding("library-name", file.place, message, remedy, "warning"))
     findings += [*_board_notes(package, plans[target], target), *onert_notes(package)]
-    findings += _plain_name_notes(plans[target])
+    findings += [*_plain_name_notes(plans[target]), *_file_access_notes(plans[target])]
     if len(package.models) == len(package.manifest.models):
         findings += dry_run(package, plans[target], shapes)
     else:  # Without every model, no library can be called unused.

@@ -18,6 +18,11 @@ inline void Give(const Node &node, List list) {
   Check(nnpkg_new_object(node.get(), 0, kListKind, new List(std::move(list)), destroy));
 }
 
+inline List AsVector(List list, bool is_vector = true) {
+  list.is_vector = is_vector;
+  return list;
+}
+
 inline PartialShape ShapeIn(const Tensor &tensor) {
   REQUIRE(tensor.rank() == 1 || (!tensor.rank() && tensor.Int(0) == -1),
           "element_shape must be a vector, or -1 for an unknown rank");

@@ -29,7 +29,8 @@ using ElementRef = std::shared_ptr<const Element>;  // Null for one that was nev
 class List {
  public:
   PartialShape element_shape;
-  int64_t capacity = -1;  // How many elements pushing may bring it to, unless negative.
+  int64_t capacity = -1;   // How many elements pushing may bring it to, unless negative.
+  bool is_vector = false;  // A tensor holds only one object, so a list stands for a vector of them.
 
   int64_t size() const { return size_; }
 

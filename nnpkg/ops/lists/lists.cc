@@ -99,6 +99,7 @@ struct Empty : Op {
 struct FromTensor : Op {
   using Op::Op;
   void Run(const Node &node) override {
+    if (node.in(0).dtype() == NNPKG_VARIANT) return Give(node, AsVector(ListIn(node.in(0)), false));
     List list = EmptyList(node.in(1));
     PutRows(list, node.in(0), nullptr);
     Give(node, std::move(list));
@@ -217,6 +218,7 @@ class Stack : public ListOp {
     const List &list = ListIn(node.in(0));
     REQUIRE(length_ == -1 || length_ == list.size(), "the list has %lld elements, not %lld",
             static_cast<long long>(list.size()), static_cast<long long>(length_));
+    if (node.out(0).dtype() == NNPKG_VARIANT) return Give(node, AsVector(list));
     PartialShape shape = Merged(list, node.in(1));
     if (!IsKnown(shape))
       list.ForEach([&](int64_t, const ElementRef &element) { Merge(shape, element->shape); });

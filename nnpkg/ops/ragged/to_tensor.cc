@@ -1,5 +1,5 @@
 // RaggedTensorToTensor, which pads or cuts the rows of a ragged tensor to one length.
-#include "tensorflow.h"
+#include "arrays/items.h"
 
 namespace tf {
 namespace {
@@ -38,23 +38,10 @@ struct Partition {
   }
 };
 
-// The elements of any tensor as items of one size. A string's item is a view of it.
-struct Items {
-  explicit Items(const Tensor &tensor) : data(tensor.data<char>()), size(ItemSize(tensor.dtype())) {
-    if (size) return;
-    for (int64_t i = 0; i < tensor.count(); ++i) views.push_back(nnpkg_string_at(tensor.get(), i));
-    data = reinterpret_cast<const char *>(views.data());
-    size = sizeof(nnpkg_string);
-  }
-
-  const char *data;
-  size_t size;
-  std::vector<nnpkg_string> views;
-};
-
 // Repeats the default value, which broadcasts to `element`, over the whole output.
 void FillWithDefault(const Tensor &given, const Shape &element, char *out, size_t bytes) {
-  const Items value(given);
+  const Source value(given);
+  const size_t item = SizeOfItem(given);
   const int64_t count = Count(element);
   for (int64_t i = 0; i < count; ++i) {
     int64_t rest = i, source = 0, stride = 1;
@@ -64,9 +51,9 @@ void FillWithDefault(const Tensor &given, const Shape &element, char *out, size_
       rest /= size;
       stride *= given.dim(axis);
     }
-    memcpy(out + i * value.size, value.data + source * value.size, value.size);
+    memcpy(out + i * item, value.data() + source * item, item);
   }
-  for (size_t done = count * value.size; done < bytes; done *= 2)
+  for (size_t done = count * item; done < bytes; done *= 2)
     memcpy(out + done, out, std::min(done, bytes - done));
 }
 
@@ -98,12 +85,12 @@ class ToTensor : public Op {
     const Shape shape = OutputShape(node.in(0), natural);
     node.SetShape(0, shape);
 
-    const Items items(values);
+    const size_t item = SizeOfItem(values);
     std::vector<nnpkg_string> strings(out.dtype() == NNPKG_STRING ? out.count() : 0);
     char *target = strings.empty() ? out.data<char>() : reinterpret_cast<char *>(strings.data());
     if (out.count()) {
-      FillWithDefault(fill, element, target, out.count() * items.size);
-      CopyRows(shape, items.data, Count(element) * items.size, target);
+      FillWithDefault(fill, element, target, out.count() * item);
+      CopyRows(shape, Source(values).data(), Count(element) * item, target);
     }
     if (out.dtype() == NNPKG_STRING) Check(nnpkg_set_strings(node.get(), 0, strings.data()));
   }
@@ -174,8 +161,8 @@ class ToTensor : public Op {
 }  // namespace
 
 NNPKG_LIBRARY(TF_OP("RaggedTensorToTensor",
-                    "(" TF_INDEX " shape, " TF_NUMBER
-                    "|bool|string values, any default_value, " TF_INDEX "... partitions) -> (any)",
+                    "(" TF_INDEX " shape, " TF_VALUE " values, any default_value, " TF_INDEX
+                    "... partitions) -> (any)",
                     ToTensor));
 
 }  // namespace tf

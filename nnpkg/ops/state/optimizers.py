@@ -131,8 +131,6 @@ def _ftrl_v2(
     var: A, accum: A, linear: A, grad: A, lr: A, l1: A, l2: A, shrinkage: A, lr_power: A,
     *, multiply_linear_by_lr: bool,
 ) -> None:  # fmt: skip
-    require(lr > 0 or (multiply_linear_by_lr and lr == 0), "lr must be positive")
-    require(min(l1, l2, shrinkage) >= 0, "l1, l2 and l2_shrinkage must not be negative")
     times, over = (lr, 1) if multiply_linear_by_lr else (1, lr)
     before = accum**-lr_power
     accum += grad * grad

@@ -8,6 +8,7 @@ from functools import partial
 import nnpkg
 
 from .._tensorflow import Array, Shape, checked_shape, declarer, of_rank, require
+from ._dense_table import DenseTable
 from ._resources import held, named
 from ._table import StaticTable, Table
 
@@ -23,7 +24,9 @@ def _make(kind: Callable[..., Table], node: nnpkg.Node, *inputs: Array) -> Table
     value_shape = node.options.get("value_shape", [])
     require(value_shape is not None and len(value_shape) < 2, "values must be scalars or vectors")
     dtypes = node.options["key_dtype"], node.options["value_dtype"]
-    return kind(*dtypes, checked_shape(value_shape), *inputs)
+    wanted = ("initial_num_buckets", "max_load_factor") if kind is DenseTable else ()
+    sizing = {key: node.options[key] for key in wanted}
+    return kind(*dtypes, checked_shape(value_shape), *inputs, **sizing)
 
 
 def _declare(name: str, kind: Callable[..., Table], inputs: str = "") -> None:
@@ -39,6 +42,7 @@ def _declare(name: str, kind: Callable[..., Table], inputs: str = "") -> None:
 _declare("HashTable", StaticTable)
 _declare("MutableHashTable", Table)
 _declare("MutableHashTableOfTensors", Table)
+_declare("MutableDenseHashTable", DenseTable, f"{_KEYS} empty_key, {_KEYS} deleted_key")
 
 
 @op("LookupTableFindV2", f"resource table, {_KEYS} keys, {_VALUES} default_value", _VALUES)

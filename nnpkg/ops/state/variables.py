@@ -61,6 +61,11 @@ def is_initialized(variable: object) -> bool:
     return held(variable, Variable).value is not None
 
 
+@op("DisableCopyOnRead", "resource variable", "")
+def hint(variable: object) -> None:
+    """A hint about TensorFlow's memory, which changes no value."""
+
+
 @op("VariableShape", "resource variable", INDEX)
 def shape(variable: object) -> Array:
     return np.array(np.shape(stored(variable)))

@@ -5,8 +5,10 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-# Each field's number and type. * repeats it. A map is a list of its entries.
-_MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
+from .._protobuf import Messages, message_classes
+
+# A map is a list of its entries.
+_MESSAGES: Messages = {
     "Example": {"features": (1, "Features")},
     "SequenceExample": {"features": (1, "Features"), "lists": (2, "FeatureLists")},
     "Features": {"entries": (1, "FeatureEntry*")},
@@ -32,21 +34,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
 
 @cache
 def message_class(wanted: str) -> Any:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-    file = descriptor_pb2.FileDescriptorProto(name="messages.proto", syntax="proto3")
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for key, (number, text) in fields.items():
-            field, kind = message.field.add(name=key, number=number), text.rstrip("*")
-            field.label = field.LABEL_OPTIONAL if kind == text else field.LABEL_REPEATED
-            if kind in _MESSAGES:
-                field.type, field.type_name = field.TYPE_MESSAGE, kind
-            else:
-                field.type = getattr(field, f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(wanted))
+    return message_classes(_MESSAGES, "proto3")[wanted]
 
 
 def parsed(name: str, serialized: bytes) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from ...spec.builtin_ops import builtin_name
@@ -13,11 +13,12 @@ from ...spec.kernel_file import KernelFile
 from ...spec.manifest import FileRecord
 from ...spec.model import Node
 from ...spec.source import read_file
+from ...spec.tensor import dtype_name
 from ...spec.tensorflow_ops import FLEX
 from ..kernels.kernel import BaseKernel
 from ..planning.engine_ops import ENGINE_OPS
 from ..planning.kernel_set import KernelSet, condition_holds, problems
-from ..planning.plan import LIBRARY, Claims, Step
+from ..planning.plan import LIBRARY, Claims, Plan, Step
 from .file_kernels import kernels_of
 from .op_index import library_path, module_kernels, read_builtins, read_index
 from .plain_names import PlainNameKernel
@@ -92,11 +93,28 @@ class OpLibrary(KernelSet):
 
     def claim(self, claims: Claims) -> None:
         super().claim(claims)
+        self._claim_variant_shapes(claims)
         if present := _builtins().intersection(map(builtin_name, claims.model.codes.tolist())):
             kernels = [_kernel(position) for position in _index().replacing]
             for kernel in sorted(kernels, key=lambda k: -len(k.declaration.pattern)):
                 if present.issuperset(kernel.declaration.pattern):
                     self._claim_builtins(claims, kernel.loaded())
+
+    def _claim_variant_shapes(self, claims: Claims) -> None:
+        """The engine's SHAPE cannot see how long a vector of variants is, which is one object."""
+        made = (
+            spec for step in claims.plan.steps if step.source is self for spec in step.node.outputs
+        )
+        if not any(spec.shape and dtype_name(spec.dtype) == "variant" for spec in made):
+            return
+        kernels = self._kernels.for_op(FLEX + "Shape")
+        for node in (node for graph in claims.graphs() for node in graph.nodes):
+            spec = node.inputs[0] if node.op == "SHAPE" and not node.custom else None
+            if spec and dtype_name(spec.dtype) == "variant":
+                kernel = next(
+                    k for k in kernels if "(variant)" in k.declaration.schema_text
+                ).loaded()
+                claims.take(Step(node, (node.index,), self, self.reason(kernel), kernel))
 
     def _choose(self, claims: Claims, named: Sequence[BaseKernel], node: Node) -> BaseKernel | None:
         """The first kernel that fits. A file is read only for a node that fits its schema."""
@@ -120,3 +138,14 @@ class OpLibrary(KernelSet):
             declined.append(loaded)
         # This records why none serves. The last kernel is the most general one.
         return super()._choose(claims, declined or unfit[-1:] or named, node)
+
+
+def file_ops(plans: Iterable[Plan]) -> list[str]:
+    """The ops that the library runs with a kernel from files/. Those need trust."""
+
+    def reaches_files(op: str) -> bool:
+        positions = (at for name in (op, FLEX + op) for at in _index().custom.get(name, ()))
+        return any(_kernel(at).source.startswith("files/") for at in positions)
+
+    steps = (step for plan in plans for step in plan.steps if isinstance(step.source, OpLibrary))
+    return sorted(filter(reaches_files, {step.node.op for step in steps}))

@@ -14,7 +14,7 @@ from ..planning.kernel_set import KernelSet
 from ..planning.plan import APP, PACKAGE, KernelSource, Plan
 from ..planning.planner import make_plan
 from .file_kernels import kernels_of
-from .op_library import OpLibrary
+from .op_library import OpLibrary, file_ops
 from .python_module import python_kernels
 from .trust import Trust, require_trust
 
@@ -67,7 +67,7 @@ class PackageKernels:
             plans = [self.plan(position, subgraphs) for position, subgraphs in wanted.items()]
             self._check(plans)
             used = self._files_used(plans)
-            require_trust(self._package, used, trust)
+            require_trust(self._package, used, file_ops(plans), trust)
             pending = [file for file in used if file.is_python and file not in imported]
             if not pending:
                 return plans

@@ -26,8 +26,8 @@ class Session:
     Args:
         path: A package directory, a zip, or a `.tflite` or `.circle` model.
         ops: The app's own kernels. They come before all others.
-        trust: Allows the package's own code to run: True, or the `sha256:...` digest that
-            `nnpkg inspect` prints.
+        trust: Allows the package's own code to run, and the model to read or write files: True, or
+            the `sha256:...` digest that `nnpkg inspect` prints.
         threads: The engine's threads. Default: the package's NUM_THREADS, or 1.
         providers: Execution providers, as names or `Provider` objects, in order of priority.
         fallback: Whether to go on, with a warning, without a provider that fails.
@@ -101,7 +101,7 @@ class Session:
 
         Raises:
             UnresolvedOpError: Some ops have no kernel. It lists all of them.
-            TrustError: The package's own code is needed, and is not allowed.
+            TrustError: The package's own code or access to files is needed, and is not allowed.
             KernelError: A kernel or provider does not fit its node, or failed.
             InputError: The model cannot take `shapes`, or has no such signature.
             PackageError: The engine refuses the model, or a library cannot be loaded.

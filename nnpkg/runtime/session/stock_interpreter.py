@@ -34,7 +34,7 @@ def delegate(path: StrPath, *, ops: Registry | None = None, trust: Trust = False
     Args:
         path: The Interpreter's model, or a package whose first model it is.
         ops: The app's own kernels, as for `Session`.
-        trust: Allows the package's own code to run, as for `Session`.
+        trust: Allows the package's own code and access to files, as for `Session`.
 
     Returns:
         An entry for the Interpreter's `experimental_delegates`. Put it first.
@@ -42,7 +42,7 @@ def delegate(path: StrPath, *, ops: Registry | None = None, trust: Trust = False
     Raises:
         PackageError: The package cannot be read, or a stock Interpreter cannot run it rightly.
         UnresolvedOpError: Some ops have no kernel.
-        TrustError: The package's own code is needed, and is not allowed.
+        TrustError: The package's own code or access to files is needed, and is not allowed.
         KernelError: A kernel does not fit its node.
 
     Example:

@@ -79,7 +79,9 @@ _options = together(
         metavar="[NAME=]FILE[:SYMBOL]",
         help="Your own kernel: .py, .c, .cc, .a or .so. Repeatable.",
     ),
-    click.option("--trust", is_flag=True, help="Allow the package's own code to run."),
+    click.option(
+        "--trust", is_flag=True, help="Allow the package's own code, and access to files."
+    ),
     click.option(
         "--trust-digest",
         metavar="sha256:...",

@@ -123,3 +123,71 @@ def counting_and_filling(rng):
         for rows in ([], [0, 1, 2, 3], [1, 1, 3], [3, 0, 3]):
             yield fill(rows, values(rng, len(rows), dtype), 4, values(rng, (), dtype))
     yield fill([4], i32([1]), 4, i32(0)).fails()
+
+
+def decoded(variant, inner, outer, dtype="float32", **rest):
+    ranks = {"input_ragged_rank": inner, "output_ragged_rank": outer}
+    return call("RaggedTensorFromVariant", encoded_ragged=variant, Tvalues=dtype, **ranks, **rest)
+
+
+def encoded(nested, items, batched):
+    arguments = {"rt_nested_splits": nested, "rt_dense_values": items, "batched_input": batched}
+    return call("RaggedTensorToVariant", **arguments)[0]
+
+
+@cases
+def variants(rng):
+    scalars = {"element_shape": i32([]), "element_dtype": "variant"}
+    for at in range(9):
+        dtype, rank, index = ("float32", "string", "int64")[at // 3], at % 3, INDICES[at % 2]
+        nested, items = ragged(rng, 4, rank, (2,) * (at % 2), dtype, index)
+        single, rows = encoded(nested, items, False), encoded(nested, items, True)
+        yield decoded(single, rank, rank, dtype, Tsplits=index if rank else "int64")
+        yield decoded(rows, max(rank - 1, -1), rank, dtype, Tsplits=index if rank else "int64")
+        yield call("Shape", input=rows, out_type=index)
+        yield call("Shape", input=single)
+        listed = call("TensorListFromTensor", tensor=rows, element_shape=i32([]))[0]
+        if rank and index == "int64":
+            row = call("TensorListGetItem", input_handle=listed, index=i32(2), **scalars)[0]
+            yield decoded(row, rank - 1, rank - 1, dtype)
+            for picks, inner in [(i32(3), rank - 1), (i64([3, 0, 3]), rank)]:
+                picked = call("GatherV2", params=rows, indices=picks, axis=i32(0))[0]
+                yield decoded(picked, rank - 1, inner, dtype)
+            longer = call("TensorListPushBack", input_handle=listed, tensor=row)[0]
+            yield decoded(
+                call("TensorListStack", input_handle=longer, **scalars)[0], -1, rank, dtype
+            )
+    x = values(rng, (3,))
+    yield decoded(encoded([i64([0])], x[:0], True), 0, 1)
+    yield decoded(encoded([i64([0, 1, 3])], x, True), 0, 1, "int32").fails()
+    yield decoded(encoded([i64([0, 1, 3])], x, False), 2, 2).fails()
+    yield decoded(encoded([i64([0, 1, 4])], x, True), 0, 1).fails()
+
+
+@cases
+def crossing(rng):
+    def cross(order, dtypes, out, rows=3, **hashing):
+        index = INDICES[len(order) % 2]  # TensorFlow crashes on splits of different dtypes.
+        kinds = {kind: [t for k, t in zip(order, dtypes) if k == kind] for kind in "RSD"}
+        lists = [ragged(rng, rows, 1, (), dtype, index) for dtype in kinds["R"]]
+        return call(
+            "RaggedCross",
+            ragged_values=[items for _, items in lists],
+            ragged_row_splits=[splits for (splits,), _ in lists],
+            sparse_indices=[i64([[0, 0], [0, 3], [2, 1]]) for _ in kinds["S"]],
+            sparse_values=[values(rng, 3, dtype) for dtype in kinds["S"]],
+            sparse_shape=[i64([3, 4]) for _ in kinds["S"]],
+            dense_inputs=[values(rng, (3, 2), dtype) for dtype in kinds["D"]],
+            input_order=order,
+            hashed_output=out == "int64",
+            out_values_type=out,
+            out_row_splits_type=index,
+            **{"num_buckets": 0, "hash_key": 0xDECAFCAFFE} | hashing,
+        )
+
+    for order in ("R", "RR", "DRS", "SDRD"):
+        for dtypes in (["string", "int64"] * 2, ["int64", "string"] * 2):
+            yield cross(order, dtypes, "string")
+            yield cross(order, dtypes, "int64")
+            yield cross(order, dtypes, "int64", num_buckets=100, hash_key=-5)
+    yield cross("RD", ["int64"] * 2, "int64", rows=2).fails()

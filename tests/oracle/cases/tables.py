@@ -92,3 +92,30 @@ def mutable(rng):
         before = size(handle)  # The second run shows whether the table lasts.
         put = write("Insert", handle, before[0], before[0])
         yield size(handle).after(put)
+
+
+@cases
+def dense(rng):
+    for op, keys, item, shape in [
+        ("MutableDenseHashTableV2", np.arange(0, 56, 8), "float32", (2,)),
+        ("MutableDenseHashTableV2", strings(list("abcdefg")), "int64", ()),
+        ("AnonymousMutableDenseHashTable", np.arange(-7, 7).reshape(7, 2), "int64", ()),
+    ]:
+        key = "string" if keys.dtype == object else "int64"
+        marks = {"empty_key": keys[0, ...], "deleted_key": keys[1, ...]}
+        options = {"value_dtype": item, "value_shape": shape, "initial_num_buckets": 4}
+        handle, other = (call(op, **marks, **options)[0] for _ in range(2))
+        default = values(rng, shape, item)
+        put = write("Insert", handle, keys[2:6], values(rng, (4, *shape), item))
+        gone = call("LookupTableRemoveV2", table_handle=handle, keys=keys[3:4])
+        buckets = call("LookupTableExportV2", table_handle=handle, Tkeys=key, Tvalues=item)
+        yield find(handle, keys[2:], default).after(put, gone)
+        yield size(handle).after(put, gone)
+        exported = buckets.after(put)
+        yield find(other, keys[2:], default).after(write("Import", other, exported[0], exported[1]))
+        yield find(handle, keys, default).fails()
+        # The layout depends on the table's history, so this one is new in each run.
+        fresh = call("AnonymousMutableDenseHashTable", **marks, **options)[0]
+        put = write("Insert", fresh, keys[2:], values(rng, (5, *shape), item))
+        yield call("LookupTableExportV2", table_handle=fresh, Tkeys=key, Tvalues=item).after(put)
+    yield size(call(op, empty_key=i64(1), deleted_key=i64(1), **options)[0]).fails()

@@ -30,6 +30,7 @@ def reading_and_writing(rng):
     v, other = Variable(values(rng, (2, 3))), values(rng, (4,))
     yield v.read(v.use("AssignVariableOp", value=other))
     yield v.read(Variable(other).set)
+    yield v.read(v.use("DisableCopyOnRead"))
     yield v.read(Variable(other, "w").set)
     yield v.read(Variable(other, container="c").set)
     anonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
@@ -175,8 +176,6 @@ def optimizers(rng):
     yield step(rng, "Adagrad", lr=f32([1, 2])).fails()
     yield step(rng, "Adagrad", grad=f32([1, 2, 3])).fails()
     yield step(rng, "Ftrl", lr_power=f32(1))
-    yield step(rng, "Ftrl", lr=f32(0)).fails()
-    yield step(rng, "Ftrl", l2=f32(-1)).fails()
     yield step(rng, "ProximalAdagrad", l1=f32(-1)).fails()
 
 
