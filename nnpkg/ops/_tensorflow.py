@@ -6,6 +6,7 @@ import importlib
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,6 +26,7 @@ REAL = f"{FLOAT}|{INTEGER}"
 NUMBER = f"{REAL}|{COMPLEX}"
 
 _MAX_ELEMENTS = (1 << 31) - 1  # The engine's kernels count elements in 32 bits.
+_AS_IT_IS = nullcontext()
 
 
 def require(condition: object, message: str) -> None:
@@ -91,14 +93,18 @@ def _kernel_class(body: Callable[..., Any]) -> type:
                 self._keywords, self._function = {}, body(**self._keywords)
             # Objects have a dtype with a named field, and are passed on as they are.
             self._dtypes = [None if spec.dtype.names else spec.dtype for spec in node.outputs]
+            # TensorFlow gives NaN and infinity quietly. Text has neither, and is spared the cost.
+            specs = (*node.inputs, *node.outputs)
+            self._is_text = all(spec is not None and spec.dtype == object for spec in specs)
 
         def __call__(self, *inputs: Any) -> tuple[Any, ...] | Any:
-            with np.errstate(all="ignore"):  # TensorFlow gives NaN and infinity quietly.
+            with _AS_IT_IS if self._is_text else np.errstate(all="ignore"):
                 result = self._function(*inputs, **self._keywords)
                 if len(self._dtypes) == 1:
                     if self._dtypes[0] is None:
                         return result
-                    result = result if type(result) is tuple else (result,)
+                    if type(result) is not tuple:
+                        return np.asarray(result, self._dtypes[0])
                 pairs = zip(result or (), self._dtypes, strict=True)
                 return tuple(x if dtype is None else np.asarray(x, dtype) for x, dtype in pairs)
 

@@ -40,7 +40,7 @@ FORMULAS: Table = {
     REAL: {
         "Abs": np.abs,
         "Round": lambda x: x if is_integer(x) else np.rint(x),
-        "Relu": lambda x: np.maximum(x, 0),
+        "Relu": lambda x: np.maximum(x, x.dtype.type(0)),
         "Relu6": lambda x: np.clip(x, 0, 6),
     },
     INEXACT: {

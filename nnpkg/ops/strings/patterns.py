@@ -76,8 +76,12 @@ def _replacer(pattern: bytes, rewrite: bytes, replace_global: bool) -> Callable[
 
 
 @op("StaticRegexReplace", "string input", "string", needs=["re2"])
-def static_replace(x: Array, *, pattern: str, rewrite: str, replace_global: bool) -> Array:
-    return each(_replacer(as_bytes(pattern), as_bytes(rewrite), replace_global), x)
+class StaticReplace:
+    def __init__(self, *, pattern: str, rewrite: str, replace_global: bool) -> None:
+        self._replace = _replacer(as_bytes(pattern), as_bytes(rewrite), replace_global)
+
+    def __call__(self, x: Array) -> Array:
+        return each(self._replace, x)
 
 
 @op("RegexReplace", "string input, string pattern, string rewrite", "string", needs=["re2"])
