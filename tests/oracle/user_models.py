@@ -367,7 +367,9 @@ def greedy_generation():
     def step(at, token, state, tokens):
         state = cell(tf.gather(table, token), [state])[0]
         token = tf.argmax(state, 1, tf.int32)
-        tokens = tf.cond(at % 3 > 0, lambda: tokens.write(at, token), lambda: tokens.write(at, -token))
+        tokens = tf.cond(
+            at % 3 > 0, lambda: tokens.write(at, token), lambda: tokens.write(at, -token)
+        )
         return at + 1, token, state, tokens
 
     def function(start, steps):
