@@ -20,7 +20,7 @@ WIDE = """
 import nnpkg
 from ._shared import FACTOR
 ops = nnpkg.Registry()
-for name in ["SignalFramer", "Triple"]:
+for name in ["SignalWindow", "Triple"]:
     ops.op(name, schema="(float64 x) -> (float64)")(lambda x: x * FACTOR)
 """
 REPLACING = """
@@ -79,7 +79,7 @@ def test_a_model_imports_and_loads_only_what_it_uses():
     native = "opcheck(None, 'SignalRfft', [np.zeros(8, 'i2')], [np.zeros(10, 'i2')], options=%r)"
     assert used("opcheck(None, 'Triple', [x], [3 * x])") == [extra, []]
     assert used(native % {"T": 7, "fft_length": 8}) == [[], ["fft.so"]]
-    assert used("opcheck(None, 'SignalFramer', [x], [3 * x])") == [extra, []]
+    assert used("opcheck(None, 'SignalWindow', [x], [3 * x])") == [extra, []]
 
 
 def test_unknown_and_unfit_ops_and_the_listing_touch_no_op_file():
@@ -91,7 +91,7 @@ ops([], standalone_mode=False)
 with pytest.raises(nnpkg.UnresolvedOpError, match="Nobody"):
     opcheck(None, "Nobody", [x], [x])
 with pytest.raises(nnpkg.UnresolvedOpError, match="is int32, this kernel takes float64"):
-    opcheck(None, "SignalFramer", [x.astype("i4")], [x])
+    opcheck(None, "SignalWindow", [x.astype("i4")], [x])
 """
     assert used(code) == [[], []]
 

@@ -83,7 +83,9 @@ def test_the_digest_of_the_code_allows_no_files_and_the_other_allows_both(op):
     package = handmade("p", {"m.tflite": model.output(y)})
     code = Path("p/custom_op/twice.py")
     code.parent.mkdir(exist_ok=True)
-    code.write_text("import nnpkg\n@nnpkg.op('Twice')\ndef twice(x):\n    return 2 * x\n")
+    code.write_text(
+        "import nnpkg\nops = nnpkg.Registry()\n@ops.op('Twice')\ndef f(x): return 2 * x"
+    )
     found, x = json.loads(cli("inspect", package, "--json").stdout), np.ones(4, np.float32)
     with pytest.raises(nnpkg.TrustError, match=r"(?s)its own code.*reads or writes files"):
         nnpkg.Session(package, trust=found["trust_digest"]).run([x])

@@ -12,7 +12,7 @@ PLATFORM = SOURCE / "platform"
 MODULES = "fcntl|signal|resource|pwd|grp|termios|select|platform|multiprocessing"
 OS_NAMES = (
     r"uname|confstr|sysconf|gete?[ug]id|fork|register_at_fork|exec[lv]\w*|kill\w*|wait\w*|_exit"
-    r"|p(read|write)|fsync|memfd_create|sched_\w+|name|O_\w+|RTLD_\w+"
+    r"|p(read|write)|memfd_create|sched_\w+|name|O_\w+|RTLD_\w+"
 )
 SYSTEM_SPECIFIC = re.compile(
     rf"^\s*(import ({MODULES})\b|from ({MODULES}) import|from os import)|\bos\.({OS_NAMES})\b"

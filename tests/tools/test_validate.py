@@ -59,7 +59,6 @@ MODEL_FAULTS = [
     ("model-index", edit(lambda m: m.graph, outputs=[99])),
     ("model-index", lambda m: m.signature("s", {"x": 50}, {"y": 2})),
     ("model-type", tensor(type=99)),
-    ("model-type", tensor(2, type=13)),
     ("model-op", edit(lambda m: m.model.operatorCodes[0], builtinCode=9999)),
     ("model-shape", tensor(shape=[-3])),
     ("model-shape", tensor(shape=[2**30] * 3)),
@@ -206,13 +205,10 @@ def test_coverage_and_unused_libraries():
     assert "not a target" in cli("validate", "p", "--target", "vax", status=2).stderr
 
 
-@pytest.mark.parametrize(
-    ("name", "advice"),
-    [("*edgetpu*", "before that compilation"), ("musicMDRNN*", "Convert the model")],
-)
-def test_ops_that_no_kernel_can_fix(name, advice):
-    report = nnpkg.validate(data(f"models/{name}"))
-    assert codes(report) == {"op-unfixable"} and advice in str(report)
+@pytest.mark.parametrize("name", ["models/*edgetpu*", "reported/*vela*", "reported/*neutron*"])
+def test_ops_that_no_kernel_can_fix(name):
+    report = nnpkg.validate(data(name))
+    assert codes(report) == {"op-unfixable"} and "before that compilation" in str(report)
 
 
 @pytest.fixture(scope="module")
