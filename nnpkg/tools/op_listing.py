@@ -56,9 +56,11 @@ def render(rows: Sequence[Mapping[str, str]], word: str) -> str:
 
 def page() -> str:
     families: dict[str, dict[str, bool]] = {}
+    builtins = {kernel.id for kernel in library_kernels() if kernel.declaration.pattern}
     for row in kernel_rows():
         is_native = families.setdefault(row["family"], {})
-        is_native[row["op"]] = is_native.get(row["op"]) or row["kind"] == "native"
+        op = row["op"] + " (the builtin)" * (row["op"] in builtins)
+        is_native[op] = is_native.get(op) or row["kind"] == "native"
     parts = [_PAGE]
     for family, is_native in families.items():
         parts.append(f"## {family}")

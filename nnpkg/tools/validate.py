@@ -191,8 +191,8 @@ def _board_notes(package: Package, plans: list[Plan], target: Target) -> Iterato
 
 def _plain_name_notes(plans: list[Plan]) -> Iterator[Finding]:
     for plan in plans:
-        ours = {step.node.op for step in plan.steps if step.source.name == LIBRARY}
-        for op in sorted(filter(is_common_name, ours)):
+        ours = (step.node for step in plan.steps if step.source.name == LIBRARY)
+        for op in sorted(filter(is_common_name, {node.op for node in ours if node.custom})):
             message = f"{op} is taken for TensorFlow's op of that name, whose operands it has"
             remedy = "If it is your own op, pack or register its kernel, which then comes first."
             yield Finding("op-assumed", plan.model.place, message, remedy, "note")

@@ -11,7 +11,7 @@ import numpy as np
 
 import nnpkg
 
-from .._tensorflow import NUMBER, Array, declarer, require, scalar
+from .._tensorflow import NUMBER, Array, declarer, require
 from . import _version1, _version2
 from ._disk import path_of
 from ._slices import Piece, Slice, assemble
@@ -90,13 +90,3 @@ def merge(
     for path in paths if delete_old_dirs else ():
         with contextlib.suppress(OSError):  # Only an empty folder goes.
             os.rmdir(os.path.dirname(path))
-
-
-@op("ShardedFilename", "string base, int32 shard, int32 shards", "string")
-def shard_name(base: Array, shard: Array, shards: Array) -> bytes:
-    return b"%s-%05d-of-%05d" % tuple(scalar("each input", x) for x in (base, shard, shards))
-
-
-@op("ShardedFilespec", "string base, int32 shards", "string")
-def shard_pattern(base: Array, shards: Array) -> bytes:
-    return b"%s-?????-of-%05d" % (scalar("basename", base), scalar("num_shards", shards))

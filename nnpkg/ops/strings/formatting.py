@@ -9,7 +9,7 @@ import numpy as np
 
 import nnpkg
 
-from .._tensorflow import Array, as_bytes, checked_shape, declarer, require
+from .._tensorflow import Array, as_bytes, checked_shape, declarer, require, scalar
 from ._rows import each
 
 ops = nnpkg.Registry()
@@ -90,3 +90,13 @@ def string_format(*inputs: Array, template: str, placeholder: str, summarize: in
     for x, after in zip(inputs, rest):
         text += _summary(x, x.size if summarize < 0 else min(summarize, x.size)) + after
     return text
+
+
+@op("ShardedFilename", "string base, int32 shard, int32 shards", "string")
+def shard_name(base: Array, shard: Array, shards: Array) -> bytes:
+    return b"%s-%05d-of-%05d" % tuple(scalar("each input", x) for x in (base, shard, shards))
+
+
+@op("ShardedFilespec", "string base, int32 shards", "string")
+def shard_pattern(base: Array, shards: Array) -> bytes:
+    return b"%s-?????-of-%05d" % (scalar("basename", base), scalar("num_shards", shards))

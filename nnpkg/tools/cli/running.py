@@ -85,7 +85,7 @@ _options = together(
     click.option(
         "--trust-digest",
         metavar="sha256:...",
-        help="Allow it only if it has this digest, which `inspect` prints.",
+        help="As --trust, but only for this digest, which `inspect` prints.",
     ),
     click.option(
         "--threads",

@@ -129,7 +129,8 @@ def scattering_and_gathering(rng):
         yield read("TensorListGather", scatter(x, [4, 0, 2], 5), dtype=dtype, indices=i32([1, 4]))
     x = values(rng, (2, 2))
     yield stack(call("TensorListScatter", tensor=x, indices=i32([2, 0]), element_shape=i32([2]))[0])
-    into = {"input_handle": from_tensor(-x), "tensor": x, "indices": i32([3, 0])}
+    # Without a gap, which TensorFlow would fill with an empty tensor that it cannot stack.
+    into = {"input_handle": from_tensor(-x), "tensor": x, "indices": i32([2, 0])}
     yield stack(call("TensorListScatterIntoExistingList", **into)[0])
     yield read("TensorListGather", from_tensor(x), [2], indices=i32([]))
     yield read("TensorListGather", from_tensor(x), indices=i32([])).fails()
