@@ -27,6 +27,7 @@ WORK = {
     "text_vectorization": ("TextVectorization, 32 lines of 20 words", 1),
 }
 QUIET = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3"}
+QUIETLY = {"stdin": subprocess.DEVNULL, "capture_output": True, "check": True}
 
 
 def in_tensorflow(script, *arguments):
@@ -37,7 +38,7 @@ def converted(name):
     """The model's file and its inputs' file. They are made once, and kept in build/."""
     if not (model := MODELS / f"{name}.tflite").exists():
         MODELS.mkdir(parents=True, exist_ok=True)
-        subprocess.run(in_tensorflow("tensorflow_models.py", MODELS, name), env=QUIET, check=True)
+        subprocess.run(in_tensorflow("tensorflow_models.py", MODELS, name), **QUIETLY)
     return model, model.with_suffix(".npz")
 
 
@@ -58,12 +59,17 @@ def beside_tensorflow(name):
             print(count, file=peer.stdin, flush=True)
             return float(peer.stdout.readline())
 
-        count = max(3, round(0.02 / theirs(3)))
+        def ours(count):
+            return timeit.timeit(run, number=count) / count
+
+        ours(1)
+        # A core that has been idle is slow for some milliseconds, so each side gets as long a turn.
+        turns = [partial(side, max(3, round(0.2 / side(10)))) for side in (ours, theirs)]
         for got, wanted in zip(run(), np.load("theirs.npz").values(), strict=True):
             np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-3)
         pairs, deadline = [], time.perf_counter() + 5
         while len(pairs) < 7 or time.perf_counter() < deadline:
-            pairs.append((timeit.timeit(run, number=count) / count, theirs(count)))
+            pairs.append([turn() for turn in turns])
     work, target = WORK[name]
     yield row(work, "TensorFlow", pairs, at_most=target)
 
@@ -97,8 +103,7 @@ def flex_process():
         [NNPKG, "run", model, "-i", "x.npy", "-o", "ours.npz"],
         in_tensorflow("tensorflow_peer.py", model, given, "theirs.npz"),
     )
-    quietly = {"stdin": subprocess.DEVNULL, "capture_output": True, "check": True}
-    pairs = rounds(*(partial(subprocess.run, side, **quietly) for side in sides), least=5)
+    pairs = rounds(*(partial(subprocess.run, side, **QUIETLY) for side in sides), least=5)
     yield row("whole process, the LSTM", "TensorFlow", pairs, at_most=0.2)
     ours, theirs = (peak_memory(*side, field="VmHWM") for side in sides)
     peer = f"TensorFlow: {theirs:.0f} MB"

@@ -50,6 +50,8 @@ with session(flex_model("DecodeJSONExample", [[(), "string"]], ["string"])) as o
 with open("secret", "w") as file:
     file.write("secret")
 with pytest.raises(nnpkg.UnresolvedOpError, match="only pure ops"):
+    session(flex_model("MatchingFiles", [[(), "string"]], ["string"])).run(["secret"])
+with pytest.raises(nnpkg.TrustError, match="reads or writes files"):
     session(flex_model("ReadFile", [[(), "string"]], ["string"])).run(["secret"])
 disguised = flex_model("DecodeJSONExample", [[(), "string"]], ["string"], real_op="ReadFile")
 with pytest.raises(nnpkg.KernelError, match="JSON"):
