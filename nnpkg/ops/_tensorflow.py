@@ -120,7 +120,7 @@ def declarer(ops: nnpkg.Registry) -> Callable[..., Callable[[_F], _F]]:
         outputs: str = "any...",
         *,
         shape: Callable[..., Any] | None = None,
-        needs: Sequence[str] = (),
+        needs: Sequence[str] | Callable[[nnpkg.Node], Sequence[str]] = (),
         when: Callable[[Mapping[str, Any]], bool] | None = None,
     ) -> Callable[[_F], _F]:
         """Declares `Flex<name>`, which serves the plain name too.
@@ -136,14 +136,15 @@ def declarer(ops: nnpkg.Registry) -> Callable[..., Callable[[_F], _F]]:
             outputs: Likewise.
             shape: A shape function, if the inputs' shapes decide the outputs'. That keeps the
                 nodes after it from waiting for a run.
-            needs: The modules of the extra `ops` that the body imports.
+            needs: The modules of the extra `ops` that the body imports, or what gives them for a
+                node.
             when: Takes the attributes, and returns whether this kernel is for such a node.
         """
 
         def condition(node: nnpkg.Node) -> bool:
             if when and not when(node.options):
                 return False
-            return all(map(importlib.import_module, needs))
+            return all(map(importlib.import_module, needs(node) if callable(needs) else needs))
 
         def register(body: _F) -> _F:
             schema = f"({inputs}) -> ({outputs})"

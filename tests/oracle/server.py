@@ -79,15 +79,49 @@ def build(steps):
     return operations, feeds, sources
 
 
+def compiled(operation):
+    raw = getattr(tf.raw_ops, operation.type)
+    names = [each.name for each in operation.op_def.input_arg]
+    function = tf.function(lambda *inputs: raw(**dict(zip(names, inputs))), jit_compile=True)
+    return [function(*operation.inputs)]
+
+
+def ctc_loss_with_blank_first(operation):
+    """`tf.nn.ctc_loss` is what chooses this op on a GPU, for a blank of 0."""
+    logits, indices, labels, lengths = operation.inputs
+    logits = tf.ensure_shape(logits, [None] * 3)
+    sparse = tf.SparseTensor(indices, labels, tf.reduce_max(indices, 0) + 1)
+    loss = tf.nn.ctc_loss(sparse, logits, None, lengths, blank_index=0)
+    return [loss, *tf.gradients(loss, logits)]
+
+
+# What answers for the ops that have no working CPU kernel.
+STAND_INS = {f"Segment{name}V2": compiled for name in ("Sum", "Prod", "Min", "Max")}
+STAND_INS["CTCLossV2"] = ctc_loss_with_blank_first
+STAND_INS["TopK"] = lambda operation: list(
+    tf.math.top_k(*operation.inputs, operation.get_attr("k"))
+)
+
+
+def allow_retired_ops(steps):
+    """TensorFlow keeps their kernels, for graphs from before the version that retired each."""
+    if versions := {op_def_registry.get(op).deprecation.version for op, _ in steps} - {0}:
+        tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": min(versions) - 1}))
+
+
 def run(steps):
     config = tf.compat.v1.ConfigProto(
         intra_op_parallelism_threads=1, inter_op_parallelism_threads=1
     )
     config.graph_options.rewrite_options.disable_meta_optimizer = True
+    config.graph_options.place_pruned_graph = steps[-1][0] in STAND_INS
     with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
+        allow_retired_ops(steps)
         operations, feeds, sources = build(steps)
         answer = {"nodes": [describe(each, sources) for each in operations], "error": None}
         fetches = operations[-1].outputs, operations[-1]
+        if stand_in := STAND_INS.get(operations[-1].type):
+            fetches = (stand_in(operations[-1]),)
         try:
             answer["runs"] = [session.run(fetches, feeds)[0] for _ in range(RUNS)]
         except tf.errors.OpError as error:

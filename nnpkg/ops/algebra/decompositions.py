@@ -18,6 +18,7 @@ _NOT_COMPUTED = np.zeros(())  # TensorFlow gives a scalar for an output that is 
 
 
 @op("Cholesky", f"{FIELD} input", shape=like_first)
+@op("BatchCholesky", f"{FIELD} input", shape=like_first)
 def cholesky(x: Array) -> Array:
     x = squares("input", x)
     try:
@@ -27,6 +28,7 @@ def cholesky(x: Array) -> Array:
 
 
 @op("CholeskyGrad", "float32|float64 l, float32|float64 grad", shape=like_first)
+@op("BatchCholeskyGrad", "float32|float64 l, float32|float64 grad", shape=like_first)
 def cholesky_grad(lower: Array, grad: Array) -> Array:
     must_fit(lower.shape == grad.shape, lower, grad)
     lower = squares("l", lower)
@@ -39,6 +41,7 @@ def cholesky_grad(lower: Array, grad: Array) -> Array:
 
 
 @op("MatrixDeterminant", f"{FIELD} input", shape=lambda x: x.shape[:-2])
+@op("BatchMatrixDeterminant", f"{FIELD} input", shape=lambda x: x.shape[:-2])
 def determinant(x: Array) -> Any:
     return np.linalg.det(squares("input", x))
 
@@ -77,6 +80,7 @@ def qr(x: Array, *, full_matrices: bool) -> tuple[Array, ...]:
 
 
 @op("Svd", f"{FIELD} input")
+@op("BatchSvd", f"{FIELD} input")
 def svd(x: Array, *, compute_uv: bool, full_matrices: bool) -> tuple[Array, Array, Array]:
     x = matrices("input", x)
     broken = ~np.isfinite(x).all((-2, -1))  # LAPACK may never return from these.
@@ -93,6 +97,7 @@ def svd(x: Array, *, compute_uv: bool, full_matrices: bool) -> tuple[Array, Arra
 
 
 @op("SelfAdjointEigV2", f"{FIELD} input")
+@op("BatchSelfAdjointEigV2", f"{FIELD} input")
 def self_adjoint_eig(x: Array, *, compute_v: bool) -> tuple[Array, ...]:
     x = squares("input", x)
     require(np.isfinite(np.tril(x) if x.size else x).all(), "the input must be finite")

@@ -16,12 +16,14 @@ _SYSTEM = f"{FIELD} matrix, {FIELD} rhs"
 
 
 @op("MatrixInverse", f"float16|{FIELD} input", shape=like_first)
+@op("BatchMatrixInverse", f"float16|{FIELD} input", shape=like_first)
 def inverse(x: Array, *, adjoint: bool) -> Array:
     x = squares("input", x)
     return np.linalg.inv(adjoint_of(x) if adjoint else x)
 
 
 @op("MatrixSolve", _SYSTEM, shape=lambda _, rhs: rhs.shape)
+@op("BatchMatrixSolve", _SYSTEM, shape=lambda _, rhs: rhs.shape)
 def solve(a: Array, rhs: Array, *, adjoint: bool) -> Array:
     a = squares("matrix", a)
     must_fit(a.shape[:-1] == rhs.shape[:-1], a, rhs)
@@ -29,6 +31,7 @@ def solve(a: Array, rhs: Array, *, adjoint: bool) -> Array:
 
 
 @op("MatrixSolveLs", f"{_SYSTEM}, float64 l2_regularizer")
+@op("BatchMatrixSolveLs", f"{_SYSTEM}, float64 l2_regularizer")
 def least_squares(a: Array, rhs: Array, l2_regularizer: Array, *, fast: bool) -> Array:
     weight, epsilon = scalar("l2_regularizer", l2_regularizer), np.finfo(a.dtype).eps
     require(weight >= 0, "l2_regularizer must not be negative")
@@ -56,6 +59,7 @@ def _unknowns(a: Array, rhs: Array) -> Array:
 
 
 @op("MatrixTriangularSolve", _SYSTEM)
+@op("BatchMatrixTriangularSolve", _SYSTEM)
 def triangular(a: Array, rhs: Array, *, lower: bool, adjoint: bool) -> Array:
     a = squares("matrix", a)
     result = x = _unknowns(a, rhs)

@@ -129,13 +129,15 @@ def matrix_set_diag(
 
 
 # The first versions lack the later inputs, and only the third has `align`.
-for _version in ("", "V2", "V3"):
+for _prefix, _version in (("Batch", ""), ("", ""), ("", "V2"), ("", "V3")):
     _k, _sizes, _padding = (
         text * bool(_version)
         for text in (", int32 k", ", int32 num_rows, int32 num_cols", f", {_ELEMENT} padding_value")
     )
-    op("MatrixDiag" + _version, f"{_ELEMENT} diagonal{_k}{_sizes}{_padding}")(matrix_diag)
-    op("MatrixDiagPart" + _version, f"{_ELEMENT} x{_k}{_padding}")(matrix_diag_part)
-    op("MatrixSetDiag" + _version, f"{_ELEMENT} x, {_ELEMENT} diagonal{_k}", shape=like_first)(
-        matrix_set_diag
-    )
+    op(f"{_prefix}MatrixDiag{_version}", f"{_ELEMENT} diagonal{_k}{_sizes}{_padding}")(matrix_diag)
+    op(f"{_prefix}MatrixDiagPart{_version}", f"{_ELEMENT} x{_k}{_padding}")(matrix_diag_part)
+    op(
+        f"{_prefix}MatrixSetDiag{_version}",
+        f"{_ELEMENT} x, {_ELEMENT} diagonal{_k}",
+        shape=like_first,
+    )(matrix_set_diag)

@@ -260,6 +260,7 @@ class MatrixBandPart : public Move {
 #define X "(" TF_VALUE " x, "
 #define TO_ONE ") -> (any)"
 #define BOUND "int16|" TF_INDEX
+#define BAND "(" TF_NUMBER "|bool x, " TF_INDEX " num_lower, " TF_INDEX " num_upper" TO_ONE
 
 NNPKG_LIBRARY(TF_OP("StridedSlice", X BOUND " begin, " BOUND " end, " BOUND " strides" TO_ONE,
                     StridedSlice),
@@ -268,8 +269,7 @@ NNPKG_LIBRARY(TF_OP("StridedSlice", X BOUND " begin, " BOUND " end, " BOUND " st
               TF_OP("Pad", X TF_INDEX " paddings" TO_ONE, Pad),
               TF_OP("PadV2", X TF_INDEX " paddings, any constant_values" TO_ONE, Pad),
               TF_OP("Roll", X TF_INDEX " shift, " TF_INDEX " axis" TO_ONE, Roll),
-              TF_OP("MatrixBandPart",
-                    "(" TF_NUMBER "|bool x, " TF_INDEX " num_lower, " TF_INDEX " num_upper" TO_ONE,
-                    MatrixBandPart));
+              TF_OP("MatrixBandPart", BAND, MatrixBandPart),
+              TF_OP("BatchMatrixBandPart", BAND, MatrixBandPart));
 
 }  // namespace tf

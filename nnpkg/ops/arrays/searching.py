@@ -50,6 +50,11 @@ def top_k(x: Array, k: Array) -> tuple[Array, Array]:
     return np.take_along_axis(x, order, -1), order
 
 
+@op("TopK", f"{REAL} x", "any, int32")
+def fixed_top_k(x: Array, *, k: int) -> tuple[Array, Array]:
+    return top_k(x, np.array(k))
+
+
 @op("ApproxTopK", f"{FLOAT} x", "any, int32")
 def approx_top_k(
     x: Array, *, k: int, reduction_dimension: int, is_max_k: bool, aggregate_to_topk: bool

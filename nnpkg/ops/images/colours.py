@@ -29,6 +29,16 @@ def contrast(images: Array, factor: Array) -> Array:
     return adjusted
 
 
+@op(
+    "AdjustContrast",
+    "uint8|int8|int16|int32|float32|float64 images, float32 factor, float32 low, float32 high",
+    "float32",
+    shape=like_first,
+)
+def clipped_contrast(images: Array, factor: Array, low: Array, high: Array) -> Array:
+    return np.clip(contrast(images, factor), scalar("min_value", low), scalar("max_value", high))
+
+
 def _channels(images: Array, lowest_rank: int) -> Array:
     of_rank("images", images, lowest_rank, math.inf)
     require(images.shape[-1] == 3, f"images must have 3 channels, not {images.shape[-1]}")

@@ -176,6 +176,30 @@ struct PushBack : Op {
   }
 };
 
+// Adds row i to list i of a vector of lists.
+struct PushBackBatch : Op {
+  using Op::Op;
+  void Run(const Node &node) override {
+    List lists = ListIn(node.in(0));
+    const Tensor rows = node.in(1);
+    const Shape shape = Rest(rows.shape());
+    REQUIRE(rows.dtype() != NNPKG_VARIANT, "it cannot split a tensor of variants");
+    REQUIRE(lists.is_vector && lists.size() == rows.dim(0), "it needs one list for each row");
+    for (int64_t row = 0; row < lists.size(); ++row) {
+      const ElementRef element = lists.Get(row);
+      const nnpkg_object *object = element ? element->object.get() : nullptr;
+      REQUIRE(object && !strcmp(object->kind, kListKind), "its variant input holds no list");
+      List list = *static_cast<const List *>(object->value);
+      RequireFit(list.element_shape, shape);
+      list.Resize(list.size() + 1);
+      list.Set(list.size() - 1, Cut(rows, shape, row * Count(shape)));
+      Give(node, std::move(list));  // Objects are made only in outputs.
+      lists.Set(row, Cut(node.out(0), {}));
+    }
+    Give(node, std::move(lists));
+  }
+};
+
 struct Resize : Op {
   using Op::Op;
   void Run(const Node &node) override {
@@ -370,6 +394,7 @@ NNPKG_LIBRARY(TF_OP("TensorListReserve", "(" SHAPE ", int32 num_elements" TO_LIS
               TF_OP("TensorListSplit", "(any tensor, " SHAPE ", int64 lengths" TO_LIST, Split),
               TF_OP("TensorListSetItem", "(" LIST ", int32 index, any item" TO_LIST, SetItem),
               TF_OP("TensorListPushBack", "(" LIST ", any item" TO_LIST, PushBack),
+              TF_OP("TensorListPushBackBatch", "(" LIST ", any rows" TO_LIST, PushBackBatch),
               TF_OP("TensorListResize", "(" LIST ", int32 size" TO_LIST, Resize),
               TF_OP("TensorListGetItem", "(" LIST ", int32 index, " SHAPE ") -> (any)", GetItem),
               TF_OP("TensorListPopBack", "(" LIST ", " SHAPE ") -> (variant, any)", PopBack),

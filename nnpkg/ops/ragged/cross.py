@@ -50,12 +50,21 @@ def _mixed(hashes: Array, values: Array) -> Array:
     return stirred(stirred(hashes ^ factor ^ stirred(values) * factor))
 
 
-@op("RaggedCross", "int32|int64|string... inputs", f"int64|string, {INDEX}", needs=["farmhash"])
+def _fingerprints(texts: Array) -> Array:
+    from farmhash import fingerprint64
+
+    return np.array(list(map(fingerprint64, texts)), np.uint64)
+
+
+@op(
+    "RaggedCross",
+    "int32|int64|string... inputs",
+    f"int64|string, {INDEX}",
+    needs=lambda node: ["farmhash"] * (node.outputs[0].dtype.kind == "i"),
+)
 def cross(
     *inputs: Array, input_order: str, num_buckets: int, hash_key: int, node: nnpkg.Node
 ) -> tuple[Array, Array]:
-    from farmhash import fingerprint64
-
     columns = list(_columns(inputs, input_order))
     require(len({len(splits) for splits, _ in columns}) == 1, "its inputs differ in their rows")
     result = splits_of(np.prod([np.diff(splits) for splits, _ in columns], 0, np.float64))
@@ -65,7 +74,7 @@ def cross(
     for splits, values in reversed(columns):  # The last input changes fastest.
         is_text = values.dtype.kind == "O"
         if hashed:
-            values = np.array(list(map(fingerprint64, values)), np.uint64) if is_text else values
+            values = _fingerprints(values) if is_text else values
         elif not is_text:
             values = values.astype(bytes).astype(object)
         rest, place = np.divmod(rest, np.diff(splits)[rows])

@@ -1,7 +1,7 @@
 // Philox4x32-10, the generator behind TensorFlow's random ops.
 #pragma once
 
-#include "support.h"
+#include "tensorflow.h"
 
 namespace tf {
 

@@ -82,19 +82,21 @@ class _Seeded:
         self.generator = _generator(seed, seed2) if seed or seed2 else np.random.default_rng()
 
 
-def _declare(name: str, stateless: str, draw: Callable[[Generator, Shape, Array], Array]) -> None:
-    @op(name, f"{_SHAPE}, {REAL}", REAL)
+def _declare(draw: Callable[[Generator, Shape, Array], Array], stateless: str, *names: str) -> None:
     class Seeded(_Seeded):
         def __call__(self, shape: Array, parameter: Array) -> Array:
             return draw(self.generator, checked_shape(_sizes(shape) + parameter.shape), parameter)
+
+    for name in names:
+        op(name, f"{_SHAPE}, {REAL}", REAL)(Seeded)
 
     @op(stateless, f"{_SHAPE}, {_SEED}, {REAL}", REAL)
     def from_seed(shape: Array, seed: Array, parameter: Array) -> Array:
         return draw(_stateless(seed), _sizes(shape), parameter)
 
 
-_declare("RandomGamma", "StatelessRandomGammaV2", _gamma)
-_declare("RandomPoissonV2", "StatelessRandomPoisson", _poisson)
+_declare(_gamma, "StatelessRandomGammaV2", "RandomGamma")
+_declare(_poisson, "StatelessRandomPoisson", "RandomPoisson", "RandomPoissonV2")
 
 
 @op("StatelessRandomGammaV3", f"{_SHAPE}, uint64 key, uint64 counter, int32 alg, {FLOAT}", FLOAT)

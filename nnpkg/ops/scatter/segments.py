@@ -105,6 +105,9 @@ for _name, (_dtypes, _combine) in _REDUCTIONS.items():
     op("UnsortedSegment" + _name, f"{_dtypes} x, int16|{INDEX} segment_ids, {INDEX} num_segments")(
         partial(_unsorted, _combine)
     )
+    op(f"Segment{_name}V2", f"{_dtypes} x, {INDEX} segment_ids, {INDEX} num_segments")(
+        partial(_unsorted, _combine)
+    )
 op("SegmentMean", f"{NUMBER} x, {INDEX} segment_ids")(partial(_sorted, np.add, np.positive))
 
 

@@ -125,3 +125,18 @@ def ctc_loss(
         else:
             require(ignore_longer_outputs_than_inputs, f"sequence {b} has more labels than steps")
     return loss, gradient
+
+
+@op(
+    "CTCLossV2",
+    "float32 inputs, int64 labels_indices, int32 labels_values, int32 sequence_length",
+)
+def ctc_loss_with_blank_first(
+    logits: Array, indices: Array, values: Array, lengths: Array, *, node: nnpkg.Node
+) -> tuple[Array, Array]:
+    names = "preprocess_collapse_repeated ctc_merge_repeated ignore_longer_outputs_than_inputs"
+    options = {name: node.options[name] for name in names.split()}
+    require(values.min(initial=1) > 0, "labels must be above 0, which is the blank")
+    blank_last = np.roll(of_rank("inputs", logits, 3), -1, 2)
+    loss, gradient = ctc_loss(blank_last, indices, values - 1, lengths, **options)
+    return loss, np.roll(gradient, 1, 2)

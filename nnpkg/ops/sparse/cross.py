@@ -112,7 +112,12 @@ def cross_with_separator(*inputs: Array, N: int) -> Sparse:
     return _cross_text(inputs[:-1], N, scalar("sep", inputs[-1]))
 
 
-@op("SparseCross", _COLUMNS, "int64, int64|string, int64", needs=["farmhash"])
+@op(
+    "SparseCross",
+    _COLUMNS,
+    "int64, int64|string, int64",
+    needs=lambda node: ["farmhash"] * (node.options.get("out_type") != "string"),
+)
 def cross(*inputs: Array, N: int, out_type: str, num_buckets: int, hash_key: int) -> Sparse:
     if out_type == "string":
         return _cross_text(inputs, N, b"_X_")

@@ -72,10 +72,10 @@ class Table:
 class StaticTable(Table):
     """It is filled once."""
 
-    _is_loaded = False
+    is_loaded = False
 
     def find(self, keys: Array, default: Array) -> Array:
-        require(self._is_loaded, "its table is not initialized")
+        require(self.is_loaded, "its table is not initialized")
         return super().find(keys, default)
 
     def insert(self, keys: Array, values: Array) -> None:
@@ -89,7 +89,7 @@ class StaticTable(Table):
         for key, value in self._pairs(keys, values):
             if entries.setdefault(key, value) is not value and entries[key] != value:
                 raise ValueError(f"the key {key!r} has two different values")
-        if self._is_loaded:
+        if self.is_loaded:
             require(entries.keys() == self.entries.keys(), "its table already has other keys")
         else:
-            self.entries, self._is_loaded = entries, True
+            self.entries, self.is_loaded = entries, True

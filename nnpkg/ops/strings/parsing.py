@@ -22,32 +22,19 @@ from .._tensorflow import (
     require,
     scalar,
 )
+from ._numbers import parse_number
 from ._rows import each
 
 ops = nnpkg.Registry()
 op = declarer(ops)
 
-_INTEGER = re.compile(rb"\s*-?\d+\s*")
-_HEXADECIMAL = re.compile(rb"\s*[-+]?0x[\da-f]+\s*", re.IGNORECASE)
-_FLOAT = re.compile(rb"\s*[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|nan)\s*", re.IGNORECASE)
 _BASE64 = re.compile(rb"(?:[\w-]{4})*(?:[\w-]{2}(?:==)?|[\w-]{3}=?)?")
-
-
-def _number(text: bytes, dtype: np.dtype[Any]) -> int | float:
-    if dtype.kind == "f":
-        if _FLOAT.fullmatch(text):
-            return float(text)
-        if _HEXADECIMAL.fullmatch(text):
-            return float.fromhex(text.decode())
-    elif _INTEGER.fullmatch(text) and np.iinfo(dtype).min <= int(text) <= np.iinfo(dtype).max:
-        return int(text)
-    raise ValueError(f"{text[:40]!r} is not a number of the type {dtype}")
 
 
 @op("StringToNumber", "string input", "float32|float64|int32|int64|uint32|uint64", shape=like_first)
 def to_number(x: Array, *, node: nnpkg.Node) -> Array:
     dtype = node.outputs[0].dtype
-    return each(lambda text: _number(text, dtype), x, dtype)
+    return each(lambda text: parse_number(text, dtype), x, dtype)
 
 
 def _raw(x: Array, size: int, dtype: np.dtype[Any], little_endian: bool) -> Array:
@@ -137,7 +124,9 @@ def decode_csv(
             if fields[at] in (b"", as_bytes(na_value)):
                 require(default.size, f"a record lacks field {at}, which has no default")
                 return default.item()
-            return fields[at] if default.dtype == object else _number(fields[at], default.dtype)
+            return (
+                fields[at] if default.dtype == object else parse_number(fields[at], default.dtype)
+            )
 
         return each(value, table, default.dtype)
 

@@ -209,3 +209,23 @@ def solvers(rng):
     for op in ("MatrixSolve", "MatrixTriangularSolve", "BandedTriangularSolve"):
         yield call(op, matrix=dominant(rng, (3, 3)), rhs=b).fails()
     yield call("TridiagonalSolve", diagonals=singular, rhs=b).fails()
+
+
+@cases
+def retired_names(rng):
+    a, rhs = positive(rng, (2, 3, 3)), values(rng, (2, 3, 2))
+    for name in ("Cholesky", "MatrixDeterminant", "MatrixInverse", "MatrixDiagPart"):
+        yield call("Batch" + name, input=a).within(1e-4)
+    for name in ("Solve", "TriangularSolve"):
+        yield call("BatchMatrix" + name, matrix=a, rhs=rhs, adjoint=True).within(1e-4)
+    yield call("BatchMatrixSolveLs", matrix=a, rhs=rhs, l2_regularizer=np.float64(1)).within(1e-4)
+    yield call("BatchCholeskyGrad", l=np.linalg.cholesky(a), grad=a).within(1e-4)
+    yield call("BatchSvd", input=a, compute_uv=False).judged_by(same_values)
+    yield call("BatchSelfAdjointEigV2", input=a, compute_v=False).judged_by(same_values)
+    yield call("BatchMatrixDiag", diagonal=rhs)
+    yield call("BatchMatrixSetDiag", input=a, diagonal=rhs[..., 0])
+    yield call("BatchMatrixBandPart", input=a, num_lower=np.int64(1), num_upper=np.int64(0))
+
+
+def same_values(ours, theirs):
+    np.testing.assert_allclose(ours[0], theirs[0], 1e-4, strict=True)

@@ -249,6 +249,8 @@ def ranking(rng):
     yield call("TopKV2", input=x, k=i64(5), index_type="int64")
     yield call("TopKV2", input=x, k=i32(0))
     yield call("TopKV2", input=f32([[-np.inf, np.inf, 0, -np.inf]]), k=i32(3))
+    yield call("TopK", input=x, k=3)
+    yield call("TopK", input=x, k=999).fails()
     yield call("ApproxTopK", input=known(x), k=2)
     yield call("TopKV2", input=x[:0], k=i32(2))
     for k in (-1, 6):

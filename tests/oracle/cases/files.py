@@ -3,6 +3,7 @@
 import numpy as np
 
 from oracle.calls import COMPLEXES, call, cases, strings, values
+from oracle.cases.tables import export, table
 
 i32 = np.int32
 DTYPES = ("float16", "float32", "float64", "int8", "uint8", "int16", "uint16", "int32", "int64")
@@ -86,3 +87,31 @@ def names_and_whole_files(rng):
     for contents in (b"", b"\0text\xff\0"):
         yield read("folder/file").after(write("folder/file", contents))
     yield read("absent").fails()
+
+
+@cases
+def vocabularies(rng):
+    def filled(text, keys, items, key_index, value_index, **options):
+        handle = table("HashTableV2", keys, items)
+        loaded = call(
+            "InitializeTableFromTextFileV2",
+            table_handle=handle,
+            filename=strings("words"),
+            key_index=key_index,
+            value_index=value_index,
+            **options,
+        )
+        return export(handle, keys, items).after(write("words", text), loaded)
+
+    yield filled("a\nb c\r\ngr\u00fcn", "string", "int64", -2, -1)
+    yield filled("a\nb\nc\n", "int64", "string", -1, -2, offset=5, vocab_size=2)
+    yield filled("7\n-3\n", "int64", "int64", -2, -1)
+    for items in ("int32", "int64", "float32", "float64", "string"):
+        yield filled("1,x,a\n 20,,b\n", "string", items, 2, 0, delimiter=",", offset=2)
+    yield filled("a\n\nb\n", "string", "int64", -2, -1).fails()
+    yield filled("", "string", "int64", -2, -1).fails()
+    yield filled("a\na\n", "string", "int64", -2, -1).fails()
+    yield filled("a\n", "string", "int64", -2, -1, vocab_size=2).fails()
+    yield filled("a\n", "string", "int32", -2, -1).fails()
+    yield filled("a\n", "string", "int64", 0, 1).fails()
+    yield filled("a\tb\n", "string", "int64", 0, 1).fails()

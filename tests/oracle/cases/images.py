@@ -151,6 +151,9 @@ def colours(rng):
         yield call("RGBToHSV", images=rng.random((5, 3)).astype(dtype))
         yield call("HSVToRGB", images=rng.random(3).astype(dtype))
     x = values(rng, (2, 3, 4))
+    for dtype in ("float32", "uint8", "int32"):
+        limits = {"contrast_factor": f32(1.5), "min_value": f32(0.5), "max_value": f32(6)}
+        yield call("AdjustContrast", images=values(rng, (2, 3, 4, 3), dtype), **limits)
     yield call("AdjustContrastv2", images=x, contrast_factor=f32(-0.5))
     yield call("AdjustContrastv2", images=x[0], contrast_factor=f32(2)).fails()
     yield call("AdjustHue", images=x, delta=f32(0)).fails()

@@ -108,6 +108,12 @@ def pushing_and_popping(rng):
     yield stack(push(empty(-1), read("TensorListPopBack", reserve(1), [3])[1]))
     nested = push(empty(-1, "variant"), from_tensor(x))
     yield stack(read("TensorListPopBack", nested, dtype="variant")[1])
+    lists = stack(push(nested, empty(-1)), [], "variant")[0]
+    longer = call("TensorListPushBackBatch", input_handles=lists, tensor=-x)[0]
+    for row in (0, 1):
+        yield stack(call("GatherV2", params=longer, indices=i32(row), axis=i32(0))[0])
+    uneven = call("TensorListPushBackBatch", input_handles=lists, tensor=x[:1])[0]
+    yield call("Shape", input=uneven).fails()
     yield length(push(push(empty(1), x), x)).fails()
     yield length(read("TensorListPopBack", empty(-1))[0]).fails()
     yield length(call("TensorListResize", input_handle=empty(-1), size=i32(-1))[0]).fails()

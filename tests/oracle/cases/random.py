@@ -106,6 +106,7 @@ def same_distributions(rng):
         call("RandomGamma", shape=count, alpha=rates, **SEEDS),
         call("StatelessRandomGammaV2", **both, seed=seed, alpha=rates.astype("float64")),
         call("StatelessRandomGammaV3", **both, **KEY, alpha=rates),
+        call("RandomPoisson", shape=count, rate=rates, **SEEDS),
         call("RandomPoissonV2", shape=count, rate=rates, dtype="int32", **SEEDS),
         call("StatelessRandomPoisson", **both, seed=seed, lam=rates, dtype="float32"),
         call("StatelessRandomBinomial", **trials, seed=seed),
@@ -116,3 +117,28 @@ def same_distributions(rng):
     by_row = {"shape": i32([4, 4000]), "stdevs": f32(2), **bounds, **SEEDS}
     yield call("ParameterizedTruncatedNormal", **by_row).judged_by(alike(1))
     yield call("StatelessRandomGammaV2", shape=i32([3]), seed=seed, alpha=rates).fails()
+
+
+@cases
+def crops(rng):
+    def crop(size=(40, 50, 3), boxes=(((0.1, 0.2, 0.7, 0.9),),), share=0.1, **options):
+        given = {"image_size": np.array(size), "bounding_boxes": f32(boxes), **options}
+        seed = i32(rng.integers(0, 999, 2))
+        yield call("SampleDistortedBoundingBox", **given, min_object_covered=share, **SEEDS)
+        given["min_object_covered"] = f32(share)
+        yield call("SampleDistortedBoundingBoxV2", **given, **SEEDS)
+        yield call("StatelessSampleDistortedBoundingBox", **given, seed=seed)
+
+    for at in range(20):
+        size = i32([*rng.integers(1, 30 * (at + 1), 2), 3])
+        boxes = np.sort(rng.random((1, 3, 2, 2)), 2).reshape(1, 3, 4)
+        ratios, areas = sorted(rng.uniform(0.3, 3, 2)), sorted(rng.uniform(0.05, 1, 2))
+        yield from crop(size, boxes, rng.random(), aspect_ratio_range=ratios, area_range=areas)
+    yield from crop()
+    yield from crop(share=1.0, area_range=[0.01, 0.02], max_attempts=3)
+    yield from crop(boxes=np.zeros((1, 0, 4)), use_image_if_no_bounding_boxes=True)
+    for bad in (
+        {"boxes": np.zeros((1, 0, 4))}, {"boxes": [[[0, 0, 1, 2]]]}, {"boxes": [[0, 0, 1, 1]]},
+        {"size": (4, 4)}, {"size": (-1, 4, 3)}, {"share": -1.0}, {"area_range": [0.5, 2.0]},
+    ):  # fmt: skip
+        yield from (case.fails() for case in crop(**bad))

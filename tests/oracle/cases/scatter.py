@@ -84,6 +84,9 @@ def segments(rng):
                 yield call(
                     "Unsorted" + op, data=x, segment_ids=np.asarray(ids), num_segments=i32(4)
                 )
+        for dtype in ("float32", "int32") * (name != "Mean"):
+            x, ids = values(rng, (4, 2), dtype), i32([0, 0, 2, 2])
+            yield call(op + "V2", data=x, segment_ids=ids, num_segments=i32(4))
         # A NaN comes last. TensorFlow's minimum and maximum lose one that a number follows.
         x = f32([1, np.nan, 3, 2, np.inf, -np.inf])
         yield call(op, data=x, segment_ids=i32([0, 0, 1, 1, 2, 3]))

@@ -47,10 +47,10 @@ def decoders(rng):
 
 @cases
 def loss(rng):
-    def ctc(rows, lengths, dtype="float32", **options):
+    def ctc(rows, lengths, dtype="float32", op="CTCLoss", **options):
         indices, labels = sparse(rows)
         return call(
-            "CTCLoss",
+            op,
             inputs=values(rng, (8, len(lengths), 4), dtype),
             labels_indices=indices,
             labels_values=labels,
@@ -63,6 +63,7 @@ def loss(rng):
         rows = [[0, 1, 1, 2], [2], [1, 0, 3, 3], [1, 1]]
         yield ctc(rows, [8, 1, 5, 2], dtype, **options).within(1e-5)
     yield ctc([[0, 1, 2], [1], [2]], [2, 0, 3], ignore_longer_outputs_than_inputs=True)
+    yield ctc([[1, 3, 3], [2]], [8, 4], op="CTCLossV2")
     yield ctc([[0, 1, 2]], [2]).fails()
     yield ctc([[0, 3, 2]], [8]).fails()
     yield ctc([[-1]], [8]).fails()
