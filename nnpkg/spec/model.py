@@ -240,7 +240,19 @@ class Model:
             index=index,
             shape_signature=signature if len(signature) == len(shape) else None,
             value=value,
+            has_rank=bool(shape) or value is not None or not self._rankless.item(row),
         )
+
+    @cached_property
+    def _rankless(self) -> Array:
+        """Only the field `has_rank` tells these from scalars, and older writers never set it."""
+        try:
+            unset: Array = self.tensor_tables.scalar(8, "u1") == 0
+        except Malformed as error:
+            raise damaged(self.place, error) from None
+        # If no tensor has a shape, the converter's metadata has to show that it is no older one.
+        is_meant = not unset.all() or (not len(self.shapes.values) and self.root.has(6))
+        return unset & is_meant
 
     def inputs(self, subgraph: int = 0) -> tuple[TensorSpec, ...]:
         return tuple(self.tensor(subgraph, index) for index in self.graph_inputs.row(subgraph))

@@ -102,6 +102,7 @@ class TensorSpec:
         shape_signature: The sizes with -1 for each free dimension. Default: `shape`.
         value: A constant's data. None for other tensors, and for strings, sparse weights and
             types below 8 bits.
+        has_rank: False if the model leaves even the rank open. `shape` is then empty.
 
     Raises:
         TypeError: `shape` is no sequence of numbers, or numpy does not know `dtype`.
@@ -114,6 +115,7 @@ class TensorSpec:
     index: int = field(compare=False, repr=False)
     shape_signature: Shape = field(compare=False, repr=False)
     value: Array | None = field(compare=False, repr=False)
+    has_rank: bool = field(compare=False, repr=False)
 
     def __init__(
         self,
@@ -125,6 +127,7 @@ class TensorSpec:
         index: int = -1,
         shape_signature: Shape | None = None,
         value: Array | None = None,
+        has_rank: bool = True,
     ) -> None:
         shape = tuple(map(int, shape))
         self.__dict__.update(
@@ -135,6 +138,7 @@ class TensorSpec:
             index=index,
             shape_signature=shape_signature or shape,
             value=value,
+            has_rank=has_rank,
         )
 
     def __str__(self) -> str:
@@ -149,6 +153,8 @@ class TensorSpec:
         Returns:
             Whether they differ from the tensor's own only in its free dimensions.
         """
+        if not self.has_rank:
+            return True
         return len(shape) == len(self.shape_signature) and all(
             wanted in (-1, size) for wanted, size in zip(self.shape_signature, shape)
         )

@@ -53,5 +53,5 @@ def test_hostile_lengths(lengths, message):
 
 def test_an_irfft2d_with_options_is_not_taken_for_tflites():
     z = np.ones((2, 2), "F")
-    with pytest.raises(nnpkg.KernelError, match="it has options"):
+    with pytest.raises(nnpkg.UnresolvedOpError, match="the node has options"):
         nnpkg.Session(transform(z, (2, 2), {"norm": "ortho"})).run([z])

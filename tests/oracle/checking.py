@@ -82,6 +82,8 @@ def check_form(case, answer, form):
     nodes = answer["nodes"]
     if form == "plain" and not all(map(_has_plain_form, nodes)):
         return
+    if form == "plain" and answer["error"] and "Trying to modify element" in answer["error"]:
+        return  # In this form a list grows.
     model, inputs = _model(nodes, form)
     options = Options(None, trust=True, threads=2 if form == "old" else 1)
     with PackageRunner(model.save(), options) as session:
@@ -104,10 +106,5 @@ def check_form(case, answer, form):
 def _has_plain_form(node):
     if node["op"].startswith("TensorList"):
         # These have no options, so only attributes that change nothing can be left out.
-        attributes = node["map"] or {}
-        return (
-            node["map"] is not None
-            and not attributes.get("resize_if_index_out_of_bounds")
-            and (attributes.get("num_elements", -1) == -1)
-        )
+        return node["map"] is not None and node["map"].get("num_elements", -1) == -1
     return node["map"] is not None and node["op"] not in ENGINE_OPS

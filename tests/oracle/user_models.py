@@ -21,7 +21,7 @@ MODELS = {}
 
 class Source(NamedTuple):
     function: object
-    examples: list  # Lists of inputs. A dimension that differs among them is free.
+    examples: list  # Lists of inputs. A dimension or rank that differs among them is free.
     owner: object = None  # What holds its variables.
     plain_names: bool = False
 
@@ -414,6 +414,44 @@ def six_dimensions():
     return Source(function, [[floats(n, 2, 3, 2, 2, 3)] for n in (1, 2)])
 
 
+@model
+def ctc_loss_with_blank_first():
+    def function(logits, labels):
+        lengths = tf.fill(tf.shape(labels)[:1], tf.shape(logits)[0])
+        return tf.nn.ctc_loss(tf.sparse.from_dense(labels), logits, None, lengths, blank_index=0)
+
+    return Source(function, [[floats(8, n, 5), integers(4, n, 3) + 1] for n in (2, 3)])
+
+
+@model
+def growing_array_with_plain_names():
+    def function(x):
+        def step(at, kept):
+            return at + 1, tf.cond(
+                x[at, 0] > 0, lambda: kept.write(kept.size(), x[at]), lambda: kept
+            )
+
+        first = 0, tf.TensorArray(tf.float32, 0, True, element_shape=[4])
+        return tf.while_loop(lambda at, _: at < tf.shape(x)[0], step, first)[1].stack()
+
+    return Source(function, [[floats(5, 4)], [floats(9, 4)]], plain_names=True)
+
+
+@model
+def distorted_crop():
+    def function(x, seed):
+        box = [[[0.1, 0.1, 0.8, 0.9]]]
+        begin, size, _ = tf.image.stateless_sample_distorted_bounding_box(tf.shape(x), box, seed)
+        return tf.slice(x, begin, size)
+
+    return Source(function, [[unit(n, n + 3, 3), integers(99, 2)] for n in (12, 20)])
+
+
+@model
+def any_rank():
+    return Source(tf.math.erf, [[floats(3)], [floats(2, 3, 4)], [floats()]])
+
+
 def gradients(source):
     """What a training step computes, without the update."""
 
@@ -445,6 +483,8 @@ def gradients_of_an_lstm():
 
 
 def spec(name, examples):
+    if len(set(map(np.ndim, examples))) > 1:
+        return tf.TensorSpec(None, tf.as_dtype(examples[0].dtype), name)
     sizes = [
         column[0] if len(set(column)) == 1 else None for column in zip(*map(np.shape, examples))
     ]

@@ -135,12 +135,6 @@ nnpkg_status Create(nnpkg_node *node) {
   return node->state ? NNPKG_OK : nnpkg_fail(node, "it ran out of memory");
 }
 
-nnpkg_status CreateIrfft2d(nnpkg_node *node) {
-  if (nnpkg_length(nnpkg_options(node->options, node->options_size)))
-    return nnpkg_fail(node, "it has options, so it is not TFLite's op. Give a kernel for it");
-  return Create<Kind::kToReal, 2, true>(node);
-}
-
 }  // namespace
 
 #define COMPLEX "complex64|complex128"
@@ -162,6 +156,7 @@ NNPKG_LIBRARY(TRANSFORMS("", 1), TRANSFORMS("2D", 2), TRANSFORMS("3D", 3),
                             (Create<Kind::kFromReal, 2, true>), Op::Prepare, Op::Eval, Op::Forget,
                             Op::Destroy),
               NNPKG_OP("Irfft2d", "", 1, 1, "(complex64 input, int32 fft_length) -> (float32)",
-                       CreateIrfft2d, Op::Prepare, Op::Eval, Op::Forget, Op::Destroy));
+                       (Create<Kind::kToReal, 2, true>), Op::Prepare, Op::Eval, Op::Forget,
+                       Op::Destroy));
 
 }  // namespace tf

@@ -37,6 +37,15 @@ def is_unknown_op(error: BaseException) -> bool:
     return _UNKNOWN_OP in str(error)
 
 
+def run_failure(place: str, message: str) -> Error:
+    advice = (
+        " The converter drops the vocabulary of a table that is filled from a file. Give the words "
+        "as a list, and convert the model again."
+    )
+    is_unfilled = "hashtable need to be initialized" in message
+    return KernelError(f"{place}: the run failed: {message}.{advice * is_unfilled}")
+
+
 def engine_refusal(place: str, message: str) -> Error:
     remedy = "Export the model again."
     if _UNKNOWN_OP in message:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from functools import partial
 
@@ -11,12 +12,19 @@ from ...spec.errors import InputError, KernelError, PackageError
 from ...spec.interface import input_aliases, interface_of, positions_by_name
 from ...spec.model import Signature
 from ...spec.subgraph_calls import subgraph_calls
-from ...spec.tensor import RESOURCE, Array, Shape
+from ...spec.tensor import RESOURCE, Array, Shape, TensorSpec, holds_object
 from ..planning.engine_ops import KV_CACHE
 from ..planning.plan import Plan
 from . import extension
 from .delegate import Observer, PlanDelegate
-from .failures import Failure, core_error, engine_message, engine_refusal, is_unknown_op
+from .failures import (
+    Failure,
+    core_error,
+    engine_message,
+    engine_refusal,
+    is_unknown_op,
+    run_failure,
+)
 from .interpreter import FAILURES, Engine
 from .repairs import repaired
 from .signature_runner import SignatureRunner
@@ -26,6 +34,12 @@ _WINDOW_OPS = {
     CODES[name]
     for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV")
 }
+
+
+def _of_rank(spec: TensorSpec, rank: int) -> TensorSpec:
+    if spec.has_rank or holds_object(spec.dtype):
+        return spec
+    return dataclasses.replace(spec, shape=(1,) * rank, shape_signature=(-1,) * rank, has_rank=True)
 
 
 class LoadedModel:
@@ -41,7 +55,7 @@ class LoadedModel:
         xnnpack: bool = True,
     ) -> None:
         self.plan, self._any_shape, self._retired = plan, any_shape, False
-        self._runners: dict[Signature, SignatureRunner] = {}
+        self._runners: dict[tuple[Signature, Shape], SignatureRunner] = {}
         self._engine: Engine | None = None
         self._without_xnnpack: LoadedModel | None = None
         has_windows = not _WINDOW_OPS.isdisjoint(plan.model.codes.tolist())
@@ -73,9 +87,11 @@ class LoadedModel:
         self.close()
         raise failure
 
-    def runner(self, signature: Signature) -> SignatureRunner:
-        if signature not in self._runners:
+    def runner(self, signature: Signature, ranks: Shape = ()) -> SignatureRunner:
+        """A runner takes one rank for each input. `ranks` settles those that the model does not."""
+        if (key := (signature, ranks)) not in self._runners:
             model, (inputs, outputs) = self.plan.model, interface_of(self.plan.model, signature)
+            inputs = tuple(map(_of_rank, inputs, ranks)) if ranks else inputs
             names = positions_by_name(inputs)
             assert self._engine
             native = extension.Runner(
@@ -91,10 +107,13 @@ class LoadedModel:
                 not self._avoids_empty,
                 self._on_error,
             )
-            self._runners[signature] = SignatureRunner(
-                native, inputs, partial(self._runner_for_empty, signature)
+            self._runners[key] = SignatureRunner(
+                native,
+                inputs,
+                partial(self._runner_for_empty, signature),
+                partial(self.runner, signature),
             )
-        return self._runners[signature]
+        return self._runners[key]
 
     def _runner_for_empty(self, signature: Signature) -> SignatureRunner:
         assert self._avoids_empty
@@ -135,7 +154,7 @@ class LoadedModel:
             if blamed := source.engine_error(message):
                 return blamed
         if action == "run":
-            return KernelError(f"{place}: the run failed: {message}.")
+            return run_failure(place, message)
         return engine_refusal(place, message)
 
     def _on_error(

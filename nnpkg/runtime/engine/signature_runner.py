@@ -17,9 +17,11 @@ class SignatureRunner:
         native: extension.Runner,
         inputs: Sequence[TensorSpec],
         for_empty: Callable[[], SignatureRunner],
+        for_ranks: Callable[[Shape], SignatureRunner],
     ) -> None:
-        """`for_empty` gives the runner for empty inputs, if `native` does not take those."""
-        self.native, self._inputs, self._for_empty = native, inputs, for_empty
+        """The last two give the runners for what `native` declines: empty inputs, other ranks."""
+        self.native, self._inputs = native, inputs
+        self._for_empty, self._for_ranks = for_empty, for_ranks
 
     def prepare(self, given: Mapping[int, Shape]) -> Sequence[Shape] | None:
         """Allocates for the shapes `given` by position, and guesses the other free sizes.
@@ -39,4 +41,8 @@ class SignatureRunner:
     def run(self, inputs: list[Array], out: list[Array] | None = None) -> list[Array]:
         """Takes arrays that have been checked against the signature."""
         results = self.native.run(inputs, out)
-        return self._for_empty().run(inputs, out) if results is None else results
+        if results is not None:
+            return results
+        if any(x.ndim and not spec.has_rank for x, spec in zip(inputs, self._inputs)):
+            return self._for_ranks(tuple(x.ndim for x in inputs)).run(inputs, out)
+        return self._for_empty().run(inputs, out)

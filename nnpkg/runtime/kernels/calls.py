@@ -25,7 +25,7 @@ def can_view(spec: TensorSpec) -> bool:
 def _reshaped(spec: TensorSpec | None, shape: Shape | None) -> Any:
     if spec is None or shape is None or spec.shape == shape:
         return spec
-    return dataclasses.replace(spec, shape=shape, shape_signature=shape)
+    return dataclasses.replace(spec, shape=shape, shape_signature=shape, has_rank=True)
 
 
 class PythonCall:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import chain
 
 from ...spec.builtin_ops import builtin_name
 from ...spec.declaration import Declaration
@@ -20,11 +21,19 @@ from ..planning.engine_ops import ENGINE_OPS
 from ..planning.kernel_set import KernelSet, condition_holds, problems
 from ..planning.plan import LIBRARY, Claims, Plan, Step
 from .file_kernels import kernels_of
+from .mishandled import slices_that_end_at_zero, variant_readers
 from .op_index import library_path, module_kernels, read_builtins, read_index
-from .plain_names import PlainNameKernel
+from .plain_names import WITHOUT_OPTIONS, PlainNameKernel
 
 MISSING_LIBRARY = "op-needs-library"
 _INSTALL = "Install nnpkg's extra `ops`: in its folder, run pip install '.[ops]'."
+# These take the same operands and options as the builtin.
+_STAND_INS = {
+    "SHAPE": "FlexShape",
+    "ZEROS_LIKE": "FlexZerosLike",
+    "ADD_N": "FlexAddN",
+    "STRIDED_SLICE": "FlexStridedSlice",
+}
 
 _index = cache(read_index)
 _builtins = cache(read_builtins)
@@ -48,6 +57,11 @@ class IndexedKernel(BaseKernel):
     @property
     def takes_objects(self) -> bool:
         return self.is_python or super().takes_objects
+
+    def problems(self, node: Node) -> Iterator[str]:
+        yield from super().problems(node)
+        if node.op in WITHOUT_OPTIONS and node.options:
+            yield "it is for TFLite's op, which has no options, and the node has options"
 
     def loaded(self) -> BaseKernel:
         if self._loaded is None:
@@ -93,28 +107,27 @@ class OpLibrary(KernelSet):
 
     def claim(self, claims: Claims) -> None:
         super().claim(claims)
-        self._claim_variant_shapes(claims)
+        self._claim_mishandled(claims)
         if present := _builtins().intersection(map(builtin_name, claims.model.codes.tolist())):
             kernels = [_kernel(position) for position in _index().replacing]
             for kernel in sorted(kernels, key=lambda k: -len(k.declaration.pattern)):
                 if present.issuperset(kernel.declaration.pattern):
                     self._claim_builtins(claims, kernel.loaded())
 
-    def _claim_variant_shapes(self, claims: Claims) -> None:
-        """The engine's SHAPE cannot see how long a vector of variants is, which is one object."""
-        made = (
-            spec for step in claims.plan.steps if step.source is self for spec in step.node.outputs
-        )
-        if not any(spec.shape and dtype_name(spec.dtype) == "variant" for spec in made):
-            return
-        kernels = self._kernels.for_op(FLEX + "Shape")
-        for node in (node for graph in claims.graphs() for node in graph.nodes):
-            spec = node.inputs[0] if node.op == "SHAPE" and not node.custom else None
-            if spec and dtype_name(spec.dtype) == "variant":
-                kernel = next(
-                    k for k in kernels if "(variant)" in k.declaration.schema_text
-                ).loaded()
-                claims.take(Step(node, (node.index,), self, self.reason(kernel), kernel))
+    def _claim_mishandled(self, claims: Claims) -> None:
+        """Gives TensorFlow's kernel a builtin node that the engine would run wrongly."""
+        model = claims.model
+        for node in chain(variant_readers(model), slices_that_end_at_zero(model)):
+            if node.subgraph not in claims.taken or node.index in claims.taken[node.subgraph]:
+                continue
+            named = self._kernels.for_op(_STAND_INS[node.op]) if node.op in _STAND_INS else ()
+            if kernel := next((k for k in named if not any(problems(k, node, model))), None):
+                reason = "the engine would run it wrongly"
+                claims.take(Step(node, (node.index,), self, reason, kernel.loaded()))
+            elif any(spec and dtype_name(spec.dtype) == "variant" for spec in node.inputs):
+                message = "it reads a variant tensor, whose content the engine cannot see"
+                remedy = "Apply the op to plain tensors, or replace it with a kernel of your own."
+                claims.problem("op-unfixable", node, message, remedy)
 
     def _choose(self, claims: Claims, named: Sequence[BaseKernel], node: Node) -> BaseKernel | None:
         """The first kernel that fits. A file is read only for a node that fits its schema."""

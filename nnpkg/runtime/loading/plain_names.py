@@ -13,6 +13,7 @@ from ..kernels.kernel import BaseKernel, KernelCall, node_tensors
 
 # TFLite's source has these custom ops, beside some that are called as TensorFlow's are.
 _TFLITE_NAMES = ("AveragePool3D", "DenseImageWarp", "Irfft2d")
+WITHOUT_OPTIONS = ("Irfft2d",)  # A schema cannot say that an op has none.
 
 
 def is_common_name(op: str) -> bool:
@@ -24,7 +25,9 @@ def _list_options(node: Node) -> dict[str, object] | None:
     """The converter gives list ops no map, so only their variant tensors tell."""
     if not any(dtype_name(spec.dtype) == "variant" for _, spec in node_tensors(node)):
         return None
-    return flex_options(FLEX + node.op, None)
+    # A loop over a TensorArray of dynamic size needs this attribute, which is lost with the map.
+    grows = {"resize_if_index_out_of_bounds": True} if node.op == "TensorListSetItem" else {}
+    return flex_options(FLEX + node.op, grows)
 
 
 def as_flex(node: Node) -> Node | None:

@@ -10,6 +10,7 @@ from ...spec.errors import Finding, counted
 from ...spec.model import Model, Node
 from ...spec.package import Package
 from ...spec.target import Target
+from ...spec.tensorflow_ops import FLEX
 from .flex_nodes import is_flex, tensorflow_may_run
 from .plan import Plan
 
@@ -22,6 +23,9 @@ def beyond_kernels(model: Model, node: Node) -> tuple[str, str] | None:
             f"Use the model from before that compilation (the file that {accelerator.compiler} "
             "was given), or the vendor's delegate (--provider delegate:path=LIBRARY).",
         )
+    if node.op.removeprefix(FLEX) in ("Case", "StatelessCase") and model.num_subgraphs > 1:
+        what = "the converter wrote its branches as subgraphs, which no kernel can call"
+        return what, "Write tf.switch_case as nested tf.cond, and convert the model again."
     first = model.tensor_bounds[node.subgraph]
     if any(model.sparse[first + spec.index] for spec in (*node.inputs, *node.outputs) if spec):
         what = "it has a sparse tensor, which no kernel can take"
@@ -32,7 +36,8 @@ def beyond_kernels(model: Model, node: Node) -> tuple[str, str] | None:
 def _on_tensorflow(node: Node) -> str:
     if tensorflow_may_run(node):
         return " Or install TensorFlow, and give --provider tensorflow."
-    return " --provider tensorflow cannot run it, as it takes only pure ops." * is_flex(node)
+    why = "it takes only pure ops, without variants or resources"
+    return f" --provider tensorflow cannot run it, as {why}." * is_flex(node)
 
 
 def unresolved(package: Package, plans: Iterable[Plan], target: Target) -> list[Finding]:

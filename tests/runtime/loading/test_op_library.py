@@ -7,7 +7,7 @@ import pytest
 
 import nnpkg
 
-from builder import Model, chain, flex_bytes
+from builder import Model, chain, flex_bytes, schema
 from helpers import X, codes, data, registry, run
 
 
@@ -69,3 +69,80 @@ def test_a_vast_list_costs_nothing_until_it_is_stacked(size):
     model.output(model.custom("FlexTensorListStack", [made, shape], [model.tensor()]))
     with pytest.raises(nnpkg.KernelError, match="too large for a tensor"):
         run(model, [size])
+
+
+@pytest.mark.parametrize("op", ["FlexRaggedCross", "FlexSparseCross"])
+def test_only_a_hashed_cross_needs_farmhash(monkeypatch, op):
+    monkeypatch.setitem(sys.modules, "farmhash", None)
+    for dtype, found in (("string", set()), ("int64", {"op-needs-library"})):
+        model = Model()
+        dtypes = ["int64"] * (op == "FlexSparseCross") + [dtype, "int64"]
+        outputs = [model.tensor([-1], each) for each in dtypes]
+        options = {"N": 0, "input_order": "D", "out_type": dtype, "num_buckets": 0, "hash_key": 0}
+        model.output(*model.custom(op, [model.input((1, 1), "string")], outputs, options))
+        assert codes(nnpkg.validate(model.save())) == found
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize(
+    ("begin", "masks", "wanted"),
+    [
+        (0, {}, X[:0]),
+        (2, {}, X[2:0]),
+        (2, {"endMask": 1}, X[2:]),
+        (-1, {"shrinkAxisMask": 1}, X[-1]),
+    ],
+)
+def test_a_slice_that_ends_at_zero(dtype, begin, masks, wanted):
+    model, quant = Model(), ([1.0], [0]) if dtype == "int8" else None
+    given = [model.input(X.shape, dtype, quant=quant)]
+    given += [model.const([value], "int32") for value in (begin, 0, 1)]
+    result = model.tensor(wanted.shape, dtype, quant=quant)
+    model.output(model.builtin("STRIDED_SLICE", given, [result], "StridedSliceOptions", **masks))
+    (got,) = run(model, [X.astype(dtype)])
+    np.testing.assert_array_equal(got, wanted.astype(dtype), strict=True)
+
+
+def reading_variants(op, declared):
+    """A builtin gets the rows of X, as a vector of variants."""
+    model = Model()
+    rows = model.tensor(declared, "variant")
+    model.custom("FlexRaggedTensorToVariant", [model.input()], [rows], {"batched_input": True})
+    return model.output(model.builtin(op, [rows], [model.tensor((1,), "int32")]))
+
+
+@pytest.mark.parametrize("declared", [(-1,), ()])
+def test_a_builtin_gets_a_vector_of_variants_right_or_is_refused(declared):
+    assert run(reading_variants("SHAPE", declared), [X])[0].tolist() == [4]
+    with pytest.raises(nnpkg.Error, match=r"RANK \(node 1\): it reads a variant tensor"):
+        run(reading_variants("RANK", declared), [X])
+
+
+def test_a_switch_is_not_offered_a_kernel():
+    model = chain("StatelessCase", options={})
+    model.subgraph("branch")
+    model.output(model.input())
+    with pytest.raises(nnpkg.UnresolvedOpError, match=r"nested tf\.cond"):
+        run(model, [X])
+
+
+def test_an_empty_table_is_put_down_to_its_vocabulary_file():
+    model = Model()
+    table = model.tensor((1,), "resource")
+    types = {"keyDtype": schema.TensorType.STRING, "valueDtype": schema.TensorType.INT64}
+    model.builtin("HASHTABLE", [], [table], "HashtableOptions", **types)
+    given = [table, model.input((1,), "string"), model.const(0, "int64")]
+    model.output(model.builtin("HASHTABLE_FIND", given, [model.tensor((1,), "int64")]))
+    with pytest.raises(nnpkg.KernelError, match="Give the words as a list"):
+        run(model, [["cat"]])
+
+
+def test_an_input_of_unknown_rank_takes_any_shape_and_a_scalar_does_not():
+    model = chain("FlexSinh", shape=())
+    with pytest.raises(nnpkg.InputError):  # No tensor has the field, as in an old file.
+        run(model, [X])
+    model.graph.tensors[model.const(1)].hasRank = True
+    np.testing.assert_allclose(run(model, [X])[0], np.sinh(X), 1e-6)
+    model.graph.tensors[0].hasRank = True
+    with pytest.raises(nnpkg.InputError):
+        run(model, [X])
