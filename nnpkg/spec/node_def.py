@@ -89,8 +89,7 @@ def _tensor(tensor: Any) -> Array | None:
     if tensor.content:
         return np.frombuffer(tensor.content, dtype).reshape(shape)
     values = _listed_values(tensor, name, dtype)
-    if (lacking := math.prod(shape) - len(values)) > _MAX_FILLED:
-        raise OptionsTooLarge(f"an attribute unfolds into more than {_MAX_FILLED:,} values")
+    lacking = math.prod(shape) - len(values)
     last = values[-1:] if len(values) else np.full(1, b"" if name == "string" else 0, dtype)
     array = np.concatenate([values, last.repeat(lacking)]).reshape(shape)
     array.flags.writeable = False  # Nodes with equal bytes share it.
@@ -116,6 +115,10 @@ def attributes(serialized: bytes) -> dict[str, Any]:
         entries = _node_def_class().FromString(serialized).attr
     except DecodeError as error:
         raise ValueError(error) from None
+    tensors = (t for entry in entries for t in (entry.value.tensor, *entry.value.list.tensor))
+    sizes = (math.prod(_shape(t.shape) or ()) for t in tensors if t.dtype and not t.content)
+    if sum(map(abs, sizes)) > _MAX_FILLED + len(serialized):
+        raise OptionsTooLarge(f"a node's attributes unfold into more than {_MAX_FILLED:,} values")
     return {
         entry.key.decode(): _item(field.name, value)
         for entry in sorted(entries, key=lambda entry: entry.key)

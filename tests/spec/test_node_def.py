@@ -131,7 +131,8 @@ def test_an_nnfw_kernel_gets_the_bytes():
         (flex_bytes("Acme", b"\x2a\x7f"), "NodeDef is damaged"),
         (flex("Acme", a=tensor(1, [3], field(4, b"1234"))), "NodeDef is damaged"),
         (flex("Acme", a=tensor(1, [-1], b"")), "negative size"),
-        (flex("Acme", a=tensor(1, [1 << 30, 1 << 30], field(5, 1.0))), "unfolds into more"),
+        (flex("Acme", a=tensor(1, [1 << 30, 1 << 30], field(5, 1.0))), "unfold into more"),
+        (flex("Acme", a=field(1, 3 * tensor(1, [1 << 21], field(5, 1.0)))), "unfold into more"),
     ],
 )
 def test_damaged_attributes_are_refused_by_node(raw, message):
