@@ -19,7 +19,20 @@ include_directories(nnpkg/runtime/include)
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
 
+function(ask_python result code)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "${code}" OUTPUT_VARIABLE answer
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(${result} ${answer} PARENT_SCOPE)
+endfunction()
+
+# For scripts that import nnpkg's own source. -S keeps an earlier editable install out of it.
+ask_python(python_path "import os, sys; print(os.pathsep.join(filter(None, sys.path)))")
+set(run_python ${CMAKE_COMMAND} -E env "PYTHONPATH=${PROJECT_SOURCE_DIR}:${python_path}"
+    _NNPKG_NATIVE=${PROJECT_BINARY_DIR} ${Python_EXECUTABLE} -S -B)
+
 add_subdirectory(native/core)
+add_subdirectory(native/capi)
+add_subdirectory(native/run)
 add_subdirectory(native/python)
 
 # Each source in the op library is a kernel library of its own. Names with a leading _ are helpers.
@@ -39,12 +52,8 @@ foreach(source ${op_sources})
   list(APPEND op_libraries ${target})
 endforeach()
 
-# The index is made anew in every build. -S keeps an earlier editable install out of it.
-ask_python(python_path "import os, sys; print(os.pathsep.join(filter(None, sys.path)))")
-add_custom_target(op_index ALL
-  COMMAND ${CMAKE_COMMAND} -E env "PYTHONPATH=${PROJECT_SOURCE_DIR}:${python_path}"
-          _NNPKG_NATIVE=${PROJECT_BINARY_DIR}
-          ${Python_EXECUTABLE} -S -B -m nnpkg.runtime.loading.op_index
+# The index is made anew in every build.
+add_custom_target(op_index ALL COMMAND ${run_python} -m nnpkg.runtime.loading.op_index
   COMMENT "Indexing the op library" VERBATIM)
 add_dependencies(op_index ${op_libraries})
 install(FILES ${built_ops}/index.json ${built_ops}/builtins.txt DESTINATION nnpkg/_native/ops)

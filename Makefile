@@ -5,7 +5,7 @@ SAMPLE := samples/FillFrom
 DEMO := build/demo
 # An editable install follows Python files by itself, but neither these nor a module that
 # becomes a package. The build also indexes the op library's Python files.
-NATIVE := pyproject.toml CMakeLists.txt $(shell find native nnpkg -name CMakeLists.txt -o -name '*.cc' -o -name '*.h' -o -name __init__.py -o -path 'nnpkg/ops/*.py')
+NATIVE := pyproject.toml CMakeLists.txt $(wildcard native/capi/*) $(shell find native nnpkg -name CMakeLists.txt -o -name '*.cc' -o -name '*.h' -o -name __init__.py -o -path 'nnpkg/ops/*.py')
 PACKAGED := $(NATIVE) $(shell find nnpkg -type f -not -name '*.pyc')
 # The newest is the last that LiteRT has a wheel for.
 OLDEST_PYTHON := 3.10
@@ -97,7 +97,7 @@ $(BIN)/python:
 
 # With the build's tools in the environment, one build folder lasts, and only changes are compiled.
 $(VENV)/build.stamp: | $(BIN)/python
-	$(BIN)/python -m pip install --quiet 'scikit-build-core>=0.11' 'numpy>=2' cmake ninja
+	$(BIN)/python -m pip install --quiet 'scikit-build-core>=0.11' 'numpy>=2' nlohmann-json cmake ninja
 	touch $@
 
 INSTALL = PATH=$(abspath $(BIN)):$$PATH $(BIN)/python -m pip install --quiet --no-build-isolation \

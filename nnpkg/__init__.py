@@ -1,7 +1,8 @@
 """Pack, validate and run TFLite models together with their custom ops.
 
 `Session` runs a package or a bare model, and `Registry` holds the app's own kernels. `pack` writes
-a package, and `validate` checks one. Every error that nnpkg raises derives from `Error`.
+a package, `validate` checks one, and `deploy` readies one for a board. Every error that nnpkg
+raises derives from `Error`.
 
 Example:
     ops = nnpkg.Registry()
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     )
     from .spec.model import Node
     from .spec.tensor import Quantization, TensorSpec
+    from .tools.deploy import deploy
     from .tools.pack import pack
     from .tools.validate import validate
 
@@ -56,6 +58,7 @@ __all__ = [
     "TrustError",
     "UnresolvedOpError",
     "delegate",
+    "deploy",
     "get_include",
     "pack",
     "providers",
@@ -75,6 +78,7 @@ _HOMES = {
     "spec.errors": [name for name in __all__ if name.endswith("Error")],
     "spec.model": ["Node"],
     "spec.tensor": ["Quantization", "TensorSpec"],
+    "tools.deploy": ["deploy"],
     "tools.pack": ["pack"],
     "tools.validate": ["validate"],
 }

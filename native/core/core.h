@@ -96,16 +96,23 @@ void *nnpkg_user_data(nnpkg_node *);
 /* In eval: whether it is for the kernel to set this output's shape. */
 int32_t nnpkg_is_dynamic(nnpkg_node *, int32_t output);
 
+/* The NNFW_TYPE of a dtype, or -1 if it has none. */
+int32_t nnpkg_nnfw_type(int32_t dtype);
+
 /* A kernel that copies its input. */
 extern const nnpkg_op nnpkg_copy_kernel;
 
 /* ---- Running, once the engine has applied the delegate. ---- */
 
+/* Whether the engine has shown the delegate this subgraph. The calls below need that. */
+int32_t nnpkg_has_subgraph(nnpkg_delegate *, int32_t subgraph);
 /* The first step whose nodes another delegate took, or -1. */
 int32_t nnpkg_first_taken_step(nnpkg_delegate *);
 /* Before a subgraph runs as a signature. If true, a node has called it since it last did, and
  * the engine has to allocate it again. */
 int32_t nnpkg_enter(nnpkg_delegate *, int32_t subgraph);
+/* Before allocating: has the engine give the inputs memory, though its API expects the caller's. */
+void nnpkg_keep_inputs_in_engine(nnpkg_delegate *, int32_t subgraph);
 /* Describes one of the engine's tensors, until the engine next runs or allocates. */
 void nnpkg_describe(nnpkg_delegate *, int32_t subgraph, int32_t index, nnpkg_tensor *);
 /* Fills a string input, with one string for each element of its present shape. */
@@ -125,6 +132,8 @@ nnpkg_status nnpkg_reset(nnpkg_delegate *);
 
 /* Takes the last failure's message, or NULL. `step` becomes -1 if no kernel is at fault. */
 const char *nnpkg_take_failure(nnpkg_delegate *, int32_t *step);
+/* Adds to what nnpkg_take_log gives, for an engine that reports in a way of its own. */
+void nnpkg_log(const char *format, va_list);
 /* Takes what engines have reported on this thread. Valid until the next call. */
 const char *nnpkg_take_log(void);
 

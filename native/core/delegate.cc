@@ -24,12 +24,9 @@ engine::IntArray *NewArray(const std::vector<int> &values) {
 }
 
 void Log(engine::Context *, const char *format, ...) {
-  size_t used = std::strlen(engine_log);
-  if (used > sizeof engine_log - 1024) used = 0;
-  if (used) engine_log[used++] = ' ';
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(engine_log + used, sizeof engine_log - used, format, arguments);
+  nnpkg_log(format, arguments);
   va_end(arguments);
 }
 
@@ -149,6 +146,10 @@ int32_t nnpkg_is_dynamic(nnpkg_node *node, int32_t output) {
   return nnpkg::Step::Of(node).outputs[output]->dynamic;
 }
 
+int32_t nnpkg_has_subgraph(nnpkg_delegate *delegate, int32_t subgraph) {
+  return Delegate::Of(delegate).subgraphs[subgraph].context != nullptr;
+}
+
 int32_t nnpkg_first_taken_step(nnpkg_delegate *delegate) {
   Delegate &self = Delegate::Of(delegate);
   for (const nnpkg::Step &step : self.steps)
@@ -167,6 +168,14 @@ const char *nnpkg_take_failure(nnpkg_delegate *delegate, int32_t *step) {
   Delegate &self = Delegate::Of(delegate);
   *step = self.failed_step;
   return std::exchange(self.failed, false) ? self.failure : nullptr;
+}
+
+void nnpkg_log(const char *format, va_list arguments) {
+  using nnpkg::engine_log;
+  size_t used = std::strlen(engine_log);
+  if (used > sizeof engine_log - 1024) used = 0;
+  if (used) engine_log[used++] = ' ';
+  vsnprintf(engine_log + used, sizeof engine_log - used, format, arguments);
 }
 
 const char *nnpkg_take_log() {

@@ -1,5 +1,5 @@
-// The engine's delegate interface, as far as nnpkg uses it (LP64). The engine
-// ships no headers and promises no layout, so layout.cc checks it before use.
+// The engine's delegate interface, as far as nnpkg uses it. The engine ships no headers and
+// promises no layout, so layout.cc checks it before use. A number in a name is an LP64 offset.
 #pragma once
 
 #include <cstddef>
@@ -51,7 +51,9 @@ struct Tensor {
   size_t bytes;
   void *unused_48;
   const char *name;
-  char unused_64[13];
+  void *unused_64;
+  int unused_72;
+  bool unused_76;
   bool is_variable;
   int quantization_kind;
   Affine *quantization;
@@ -86,7 +88,8 @@ struct Registration {
   int32_t code;
   const char *custom_name;
   int version;
-  void *zero[3];
+  void *zero[2];
+  uint64_t in_place;
 };
 
 struct Delegate {
@@ -136,8 +139,8 @@ struct CaseState {
   bool is_dynamic;
 };
 
-static_assert(sizeof(Tensor) == 112 && sizeof(Node) == 80 && sizeof(Registration) == 88 &&
-              sizeof(Delegate) == 56);
+static_assert(sizeof(void *) < 8 || (sizeof(Tensor) == 112 && sizeof(Node) == 80 &&
+                                     sizeof(Registration) == 88 && sizeof(Delegate) == 56));
 
 // The engine numbers types otherwise than .tflite files do. -1 if unknown.
 inline int FileType(int type) {

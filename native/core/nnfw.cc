@@ -13,25 +13,6 @@ struct NnfwState {
 
 NnfwState &StateOf(nnpkg_node *node) { return *static_cast<NnfwState *>(node->state); }
 
-NNFW_TYPE NnfwType(int dtype) {
-  switch (dtype) {
-    case NNPKG_INT32:
-      return NNFW_TYPE_TENSOR_INT32;
-    case NNPKG_UINT8:
-      return NNFW_TYPE_TENSOR_QUANT8_ASYMM;
-    case NNPKG_BOOL:
-      return NNFW_TYPE_TENSOR_BOOL;
-    case NNPKG_INT64:
-      return NNFW_TYPE_TENSOR_INT64;
-    case NNPKG_INT8:
-      return NNFW_TYPE_TENSOR_QUANT8_ASYMM_SIGNED;
-    case NNPKG_INT16:
-      return NNFW_TYPE_TENSOR_QUANT16_SYMM_SIGNED;
-    default:
-      return NNFW_TYPE_TENSOR_FLOAT32;  // The plan refuses the types that nnfw lacks.
-  }
-}
-
 nnpkg_status NnfwReset(nnpkg_node *node) {
   StateOf(node).userdata = Step::Of(node).options;
   return NNPKG_OK;
@@ -51,7 +32,8 @@ nnpkg_status NnfwPrepare(nnpkg_node *node) {
     if (tensors[i]->rank > NNFW_MAX_RANK)
       return nnpkg_fail(node, "a tensor has rank %d, and the nnfw interface stops at %d",
                         tensors[i]->rank, NNFW_MAX_RANK);
-    operands[i].type.dtype = NnfwType(tensors[i]->dtype);
+    // The plan refuses the types that nnfw lacks.
+    operands[i].type.dtype = static_cast<NNFW_TYPE>(nnpkg_nnfw_type(tensors[i]->dtype));
     operands[i].type.rank = tensors[i]->rank;
     std::copy_n(tensors[i]->dims, tensors[i]->rank, operands[i].type.dims);
   }
@@ -77,3 +59,24 @@ const nnpkg_op kNnfwAdapter = {sizeof(nnpkg_op), "",        NnfwCreate, NnfwPrep
                                NnfwEval,         NnfwReset, NnfwDestroy};
 
 }  // namespace nnpkg
+
+int32_t nnpkg_nnfw_type(int32_t dtype) {
+  switch (dtype) {
+    case NNPKG_FLOAT32:
+      return NNFW_TYPE_TENSOR_FLOAT32;
+    case NNPKG_INT32:
+      return NNFW_TYPE_TENSOR_INT32;
+    case NNPKG_UINT8:
+      return NNFW_TYPE_TENSOR_QUANT8_ASYMM;
+    case NNPKG_BOOL:
+      return NNFW_TYPE_TENSOR_BOOL;
+    case NNPKG_INT64:
+      return NNFW_TYPE_TENSOR_INT64;
+    case NNPKG_INT8:
+      return NNFW_TYPE_TENSOR_QUANT8_ASYMM_SIGNED;
+    case NNPKG_INT16:
+      return NNFW_TYPE_TENSOR_QUANT16_SYMM_SIGNED;
+    default:
+      return -1;
+  }
+}

@@ -205,6 +205,7 @@ const engine::Registration kPartition = {
     engine::kDelegateCode,
     "nnpkg",
     1,
-    {}};
+    {},
+    0};
 
 }  // namespace nnpkg

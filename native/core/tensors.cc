@@ -126,6 +126,15 @@ nnpkg_status nnpkg_fill_strings(nnpkg_delegate *delegate, int32_t subgraph, int3
   });
 }
 
+void nnpkg_keep_inputs_in_engine(nnpkg_delegate *delegate, int32_t subgraph) {
+  for (int index : nnpkg::Delegate::Of(delegate).subgraphs[subgraph].inputs) {
+    engine::Tensor &tensor = nnpkg::TensorAt(delegate, subgraph, index);
+    if (tensor.data || tensor.allocation < engine::kBorrowed) continue;
+    tensor.allocation =
+        engine::FileType(tensor.type) == NNPKG_STRING ? engine::kHeap : engine::kArena;
+  }
+}
+
 int32_t nnpkg_is_static(nnpkg_delegate *delegate, int32_t subgraph) {
   const engine::Context &context = *nnpkg::Delegate::Of(delegate).subgraphs[subgraph].context;
   return std::none_of(

@@ -1,10 +1,4 @@
 # The extension module. It uses only Python's stable ABI, so one wheel serves every Python.
-function(ask_python result code)
-  execute_process(COMMAND ${Python_EXECUTABLE} -c "${code}" OUTPUT_VARIABLE answer
-                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-  set(${result} ${answer} PARENT_SCOPE)
-endfunction()
-
 ask_python(python_include "import sysconfig; print(sysconfig.get_path('include'))")
 if(NOT EXISTS ${python_include}/Python.h)
   message(FATAL_ERROR

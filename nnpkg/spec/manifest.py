@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from .errors import Finding, PackageError, refusal
 from .text_file import decode_text
 
+PLAN_PATH = "metadata/plan.json"  # Only in a deployed package.
 PATH = "metadata/MANIFEST"
 MAX_DEPTH = 32
 MAX_MODELS = 256

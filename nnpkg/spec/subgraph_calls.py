@@ -21,7 +21,7 @@ class _Fields(NamedTuple):
     is_list: bool = False  # The one slot holds a vector of indices.
 
 
-_CALLERS = {
+CALLERS = {
     CODES["CALL"]: _Fields(1, 16, (0,)),
     CODES["IF"]: _Fields(1, 92, (0, 1)),
     CODES["WHILE"]: _Fields(1, 93, (0, 1)),
@@ -44,8 +44,8 @@ def subgraph_calls(model: Model) -> dict[int, tuple[int, ...]]:
     gets -1 for each, which `check_model` refuses like any index that does not exist.
     """
     calls: dict[int, tuple[int, ...]] = {}
-    for code in _CALLERS.keys() & model.codes.tolist():
-        fields = _CALLERS[code]
+    for code in CALLERS.keys() & model.codes.tolist():
+        fields = CALLERS[code]
         rows = np.flatnonzero(model.node_builtins == code)
         tags, tables = model.option_tags, model.option_tables
         if fields.union == 2:

@@ -16,7 +16,7 @@ _ALIASES = {
     "riscv64": ("riscv64gc", "rv64"),
     "i686": ("i386", "x86"),
 }
-_ARCHES = {alias: arch for arch, aliases in _ALIASES.items() for alias in (arch, *aliases)}
+ARCHES = {alias: arch for arch, aliases in _ALIASES.items() for alias in (arch, *aliases)}
 _SYSTEMS = ("linux", "tizen", "android", "darwin")
 BUILD_TYPES = ("release", "debug")
 
@@ -31,7 +31,7 @@ class Target(NamedTuple):
     @classmethod
     def host(cls) -> Target:
         machine = host_system.processor().lower()
-        arch = _ARCHES.get(machine, machine)
+        arch = ARCHES.get(machine, machine)
         if sys.maxsize < 2**32:  # A 32-bit process on a 64-bit kernel.
             arch = {"x86_64": "i686", "aarch64": "armv7l"}.get(arch, arch)
         return cls(arch, host_system.name())
@@ -40,9 +40,9 @@ class Target(NamedTuple):
     def parse(cls, text: str) -> Target:
         """`ARCH-OS`, or `ARCH` for Linux."""
         arch, _, system = text.lower().rpartition("-")
-        if text.lower() in _ARCHES:
+        if text.lower() in ARCHES:
             arch, system = text.lower(), "linux"
-        if arch not in _ARCHES or system not in _SYSTEMS:
+        if arch not in ARCHES or system not in _SYSTEMS:
             raise refusal(
                 "target-unknown",
                 "--target",
@@ -50,7 +50,7 @@ class Target(NamedTuple):
                 f"Give ARCH-OS, with ARCH one of {', '.join(_ALIASES)} "
                 f"and OS one of {', '.join(_SYSTEMS)}.",
             )
-        return cls(_ARCHES[arch], system)
+        return cls(ARCHES[arch], system)
 
 
 def identifier(op: str) -> str:
@@ -75,7 +75,7 @@ class LibraryName(NamedTuple):
         if not match:
             return None
         stem, arch, system, build_type, suffix = match.groups()
-        target = Target(_ARCHES.get(arch.lower(), arch.lower()), system.lower())
+        target = Target(ARCHES.get(arch.lower(), arch.lower()), system.lower())
         return cls(stem, target, build_type.lower(), suffix.lower())
 
     def format(self, naming: str = "dash") -> str:

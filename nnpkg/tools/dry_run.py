@@ -46,10 +46,9 @@ def _shapes_by_tensor(package: Package, shapes: Shapes) -> list[dict[str, Shape]
     return found
 
 
-def dry_run(package: Package, plans: Sequence[Plan], shapes: Shapes) -> list[Finding]:
+def dry_run(package: Package, shapes: Shapes) -> list[Finding]:
     findings, given = [], _shapes_by_tensor(package, shapes)
-    for position, plan in enumerate(plans):
-        place = plan.model.place
+    for position, place in enumerate(model.place for model in package.models):
         try:
             done = subprocess.run(
                 [

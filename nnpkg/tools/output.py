@@ -28,7 +28,8 @@ def _holds(folder: str, path: str) -> bool:
     return os.path.join(os.path.realpath(path), "").startswith(os.path.join(folder, ""))
 
 
-def check_destination(path: str, inputs: Iterable[str], force: bool) -> None:
+def check_apart(path: str, inputs: Iterable[str]) -> None:
+    """Refuses an output that holds an input, or lies in one."""
     real = os.path.realpath(path)
     for given in inputs:
         if _holds(real, given) or _holds(real, os.path.dirname(given) or "."):
@@ -37,13 +38,17 @@ def check_destination(path: str, inputs: Iterable[str], force: bool) -> None:
         if os.path.isdir(given) and _holds(os.path.realpath(given), real):
             message = f"it lies inside the input {given}"
             raise refusal("output-exists", path, message, "Choose another output.")
+
+
+def check_destination(path: str, inputs: Iterable[str], force: bool) -> None:
+    check_apart(path, inputs)
     if not os.path.lexists(path):
         return
     try:
         source = open_source(path)
     except PackageError:
         source = None
-    if not (source and source.exists(manifest.PATH)) or _holds(real, "."):
+    if not (source and source.exists(manifest.PATH)) or _holds(os.path.realpath(path), "."):
         message = "it exists, and is not a package that can be replaced"
         raise refusal("output-exists", path, message, "Choose another output, or remove it.")
     if not force:

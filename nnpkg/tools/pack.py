@@ -53,7 +53,8 @@ class _Draft:
         if len(paths) == 1 and open_source(paths[0]):
             self.package = package = open_package(paths[0])
             assert package.source
-            names = [name for name in package.source.names() if name != manifest_file.PATH]
+            outdated = (manifest_file.PATH, manifest_file.PLAN_PATH)
+            names = [name for name in package.source.names() if name not in outdated]
             self.files = {name: package.source.read(name) for name in names}
             present = [c for c in package.manifest.configs if f"metadata/{c}" in self.files]
             package.manifest = package.manifest._replace(configs=tuple(present))

@@ -1,4 +1,4 @@
-"""A progress bar for work on large files, shown only on a terminal."""
+"""Telling the user of slow work."""
 
 from __future__ import annotations
 
@@ -11,7 +11,12 @@ from ..spec.blob import Blob
 from ..spec.errors import printable
 
 
+def announce(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
 def chunks_with_progress(blob: Blob, label: str) -> Iterator[bytes]:
+    """With a bar for a large file, on a terminal."""
     if not (blob.path and sys.stderr and sys.stderr.isatty()):
         yield from blob.chunks()
         return

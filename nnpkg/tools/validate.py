@@ -262,7 +262,7 @@ def _check(
     findings += [*_board_notes(package, plans[target], target), *onert_notes(package)]
     findings += [*_plain_name_notes(plans[target]), *_file_access_notes(plans[target])]
     if len(package.models) == len(package.manifest.models):
-        findings += dry_run(package, plans[target], shapes)
+        findings += dry_run(package, shapes)
     else:  # Without every model, no library can be called unused.
         findings[:] = [finding for finding in findings if finding.code != "library-unused"]
     return plans

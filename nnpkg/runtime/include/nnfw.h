@@ -1,5 +1,4 @@
-/* The types of the nnfw C API, laid out as onert has them, and the calls that an
- * app needs to run a package there. nnpkg itself implements none of the calls. */
+/* The nnfw C API, laid out as onert has it. An app links with libnnpkg, or with onert. */
 #ifndef NNPKG_NNFW_H_
 #define NNPKG_NNFW_H_
 

@@ -59,6 +59,12 @@ class KernelCall(NamedTuple):
     python: PythonCall | None = None
 
 
+class NativeForm(NamedTuple):
+    file: KernelFile
+    declaration: Declaration
+    options: bytes | None  # By default the node's own bytes.
+
+
 class BaseKernel(Kernel):
     """The interface between the runtime and a kernel. Each kind overrides at least `call`."""
 
@@ -112,21 +118,28 @@ class BaseKernel(Kernel):
         schema = self.declaration.schema
         return {**(schema.defaults(node) if schema else {}), **node.options}
 
-    def native_call(
-        self, node: Node, op: int = 0, nnfw_eval: int = 0, guard: int = 0
-    ) -> KernelCall:
-        """For the kinds whose code is native, which may still have a Python shape function."""
+    def native_form(self, node: Node) -> NativeForm | None:
+        """How a host without Python calls it for this node, if one can. This loads no code."""
+        return None
+
+    def native_options(self, node: Node) -> bytes | None:
+        """What a native kernel gets in place of the node's own bytes, if anything."""
         schema = self.declaration.schema
         needs_encoding = not node.custom or bool(schema and schema.defaults(node))
         if is_flex := node.op.startswith(FLEX):
             # An older kernel reads the NodeDef by itself, unless its schema asks for options.
             wants_map = self.declaration.level > 1 or (schema and schema.options)
             needs_encoding |= bool(wants_map and node.options)
-        options = encode_options(self.options_of(node), is_flex) if needs_encoding else None
+        return encode_options(self.options_of(node), is_flex) if needs_encoding else None
+
+    def native_call(
+        self, node: Node, op: int = 0, nnfw_eval: int = 0, guard: int = 0
+    ) -> KernelCall:
+        """For the kinds whose code is native, which may still have a Python shape function."""
         python = self.shape_function and PythonCall(
             node, self.options_of(node), self.shape_function
         )
-        return KernelCall(op, nnfw_eval, guard, options, python or None)
+        return KernelCall(op, nnfw_eval, guard, self.native_options(node), python or None)
 
 
 class KernelCollection:

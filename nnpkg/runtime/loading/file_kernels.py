@@ -12,7 +12,7 @@ from ...spec.kernel_file import KernelFile, check_symbol
 from ...spec.model import Node
 from ...spec.source import read_file
 from ...spec.target import Target
-from ..kernels.kernel import BaseKernel, KernelCall
+from ..kernels.kernel import BaseKernel, KernelCall, NativeForm
 from ..kernels.nnfw import c_interface_problems
 from .native_library import find_kernel, load_library
 from .python_module import python_kernels
@@ -32,6 +32,9 @@ class _TableKernel(_FileKernel):
 
     def call(self, node: Node) -> KernelCall:
         return self.native_call(node, *find_kernel(self.file, self.declaration))
+
+    def native_form(self, node: Node) -> NativeForm | None:
+        return NativeForm(self.file, self.declaration, self.native_options(node))
 
 
 class _NnfwFunctionKernel(_TableKernel):

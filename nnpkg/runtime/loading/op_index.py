@@ -41,6 +41,11 @@ def library_path(source: str) -> str:
     return _built(source.removesuffix(".cc") + ".so")
 
 
+def source_of(library: str) -> str:
+    """The reverse of `library_path`."""
+    return os.path.relpath(library, _built("")).replace(os.sep, "/").removesuffix(".so") + ".cc"
+
+
 def _module_name(source: str) -> str:
     return "nnpkg.ops." + source.removesuffix(".py").replace("/", ".")
 

@@ -47,7 +47,8 @@ class PackageKernels:
         used = {id(step.kernel) for plan in plans for step in plan.steps}
         return [file for file, own in self._offers.items() if not used.isdisjoint(map(id, own))]
 
-    def _check(self, plans: Sequence[Plan]) -> None:
+    def check(self, plans: Sequence[Plan]) -> None:
+        """Raises unless each node has a kernel that fits it."""
         if any(plan.missing for plan in plans):
             from ..planning.unresolved import unresolved
 
@@ -65,7 +66,7 @@ class PackageKernels:
         imported: set[KernelFile] = set()
         while True:
             plans = [self.plan(position, subgraphs) for position, subgraphs in wanted.items()]
-            self._check(plans)
+            self.check(plans)
             used = self._files_used(plans)
             require_trust(self._package, used, file_ops(plans), trust)
             pending = [file for file in used if file.is_python and file not in imported]

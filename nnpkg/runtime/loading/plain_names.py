@@ -9,7 +9,7 @@ from ...spec.model import Node
 from ...spec.options import decode_options
 from ...spec.tensor import dtype_name
 from ...spec.tensorflow_ops import FLEX, converted_options, definitions, flex_options
-from ..kernels.kernel import BaseKernel, KernelCall, node_tensors
+from ..kernels.kernel import BaseKernel, KernelCall, NativeForm, node_tensors
 
 # TFLite's source has these custom ops, beside some that are called as TensorFlow's are.
 _TFLITE_NAMES = ("AveragePool3D", "DenseImageWarp", "Irfft2d")
@@ -62,3 +62,6 @@ class PlainNameKernel(BaseKernel):
 
     def call(self, node: Node) -> KernelCall:
         return self._flex.call(as_flex(node) or node)
+
+    def native_form(self, node: Node) -> NativeForm | None:
+        return self._flex.native_form(as_flex(node) or node)

@@ -129,6 +129,10 @@ class Toolchain(NamedTuple):
             sys.stderr.write(done.stderr)  # Warnings about the user's own source.
         return done.stdout
 
+    def run_cxx(self, arguments: Sequence[str], folder: str, place: str) -> None:
+        """Runs the driver for C++ in a folder. `place` names the result in an error."""
+        self._run([*self._driver(True), *arguments], folder, "link-failed", place)
+
     def _compile(self, source: str, output: str, build_type: str, flags: Sequence[str]) -> None:
         # __FILE__ and debug data would tie the bytes to this machine's folders.
         folders = (os.getcwd(), get_include(), os.path.dirname(os.path.abspath(source)))

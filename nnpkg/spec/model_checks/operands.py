@@ -10,7 +10,7 @@ from .checker import Checker, by_code
 
 _NONE = 1 << 30
 # The first input that may be omitted.
-_FIRST_OPTIONAL = by_code(
+FIRST_OPTIONAL = by_code(
     _NONE,
     {
         "CUSTOM": 0,
@@ -23,7 +23,7 @@ _FIRST_OPTIONAL = by_code(
     },
 )
 # XNNPACK reads some inputs before anything counts them.
-_LEAST_INPUTS = by_code(
+LEAST_INPUTS = by_code(
     1,
     {
         "CUSTOM CALL_ONCE HASHTABLE VAR_HANDLE WHILE": 0,
@@ -35,7 +35,7 @@ _LEAST_INPUTS = by_code(
         "STRIDED_SLICE": 4,
     },
 )
-_LEAST_OUTPUTS = by_code(
+LEAST_OUTPUTS = by_code(
     1,
     {
         "CUSTOM CALL_ONCE HASHTABLE_IMPORT ASSIGN_VARIABLE IF WHILE": 0,
@@ -57,12 +57,12 @@ def check_operands(checker: Checker) -> None:
     if np.count_nonzero(omitted := checker.reads.indices < 0):
         _check_omitted(checker, omitted)
     checker.report(
-        checker.reads.lengths < _LEAST_INPUTS[codes],
+        checker.reads.lengths < LEAST_INPUTS[codes],
         "model-operand",
-        lambda row: f"{checker.node(row)} needs at least {_LEAST_INPUTS[codes[row]]} inputs",
+        lambda row: f"{checker.node(row)} needs at least {LEAST_INPUTS[codes[row]]} inputs",
     )
     checker.report(
-        checker.writes.lengths < _LEAST_OUTPUTS[codes],
+        checker.writes.lengths < LEAST_OUTPUTS[codes],
         "model-operand",
         lambda row: f"{checker.node(row)} has no outputs",
     )
@@ -72,7 +72,7 @@ def _check_omitted(checker: Checker, omitted: Array) -> None:
     model, nodes = checker.model, checker.reads.owners
     codes = model.node_builtins[nodes]
     slots = np.arange(len(nodes)) - model.node_inputs.bounds[nodes]
-    needed = slots < _FIRST_OPTIONAL[codes]
+    needed = slots < FIRST_OPTIONAL[codes]
     for code in _INPUT_GATES.keys() & checker.used_codes:
         for weights, bias in _INPUT_GATES[code]:
             biases = np.flatnonzero((codes == code) & (slots == bias))

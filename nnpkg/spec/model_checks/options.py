@@ -11,8 +11,8 @@ from .checker import Checker
 
 _SLOTS = 5
 # By builtin code: the type of its options table, and the slots that must be positive.
-_TAGS = np.zeros(LAST_CODE + 1, int)
-_POSITIVE = np.zeros((LAST_CODE + 1, _SLOTS), bool)
+OPTION_TAGS = np.zeros(LAST_CODE + 1, int)
+POSITIVE = np.zeros((LAST_CODE + 1, _SLOTS), bool)
 for _name, _tag, _slots in (
     ("AVERAGE_POOL_2D", 5, [1, 2, 3, 4]),  # The strides and the filter's size.
     ("L2_POOL_2D", 5, [1, 2, 3, 4]),
@@ -24,7 +24,7 @@ for _name, _tag, _slots in (
     ("SPACE_TO_DEPTH", 19, [0]),
     ("SPLIT", 35, [0]),  # The number of parts.
 ):
-    _TAGS[CODES[_name]], _POSITIVE[CODES[_name], _slots] = _tag, True
+    OPTION_TAGS[CODES[_name]], POSITIVE[CODES[_name], _slots] = _tag, True
 _MAX_SHARED_BYTES = 64 << 20
 
 
@@ -36,13 +36,15 @@ def check_options(checker: Checker) -> None:
 
 def _check_builtin_options(checker: Checker) -> None:
     model = checker.model
-    (rows,) = _TAGS[model.node_builtins].nonzero()
+    (rows,) = OPTION_TAGS[model.node_builtins].nonzero()
     if not len(rows):
         return
     codes = model.node_builtins[rows]
-    wanted = _POSITIVE[codes]
+    wanted = POSITIVE[codes]
     values = model.option_tables.first_integers(rows, wanted)
-    values[model.option_tags[rows] != _TAGS[codes]] = 0  # The engine ignores another op's table.
+    values[model.option_tags[rows] != OPTION_TAGS[codes]] = (
+        0  # The engine ignores another op's table.
+    )
     if np.count_nonzero(bad := wanted & (values <= 0)):
         checker.report(
             bad.any(axis=1) & checker.can_run(model.node_graphs[rows]),

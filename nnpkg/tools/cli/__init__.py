@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ...spec.errors import Error, printable
-from . import making, reading, running
+from . import boards, making, reading, running, testing
 from .shared import tell
 
 
@@ -43,5 +43,6 @@ def main() -> None:
     """Pack, validate and run TFLite models together with their custom ops."""
 
 
-for _command in (*making.COMMANDS, *reading.COMMANDS, *running.COMMANDS):
-    main.add_command(_command)
+for _module in (making, reading, running, testing, boards):
+    for _command in _module.COMMANDS:
+        main.add_command(_command)

@@ -71,6 +71,10 @@ def load_ops(arguments: Sequence[str], build_type: str = "release") -> Registry:
     return ops
 
 
+def chosen_trust(trust: bool, digest: str | None) -> bool | str:
+    return trust if digest is None else digest
+
+
 shape_option = click.option(
     "--shape", "shapes", multiple=True, callback=_shapes, metavar="NAME=1,8,8,3",
     help="An input's shape, where the model leaves sizes free. Repeatable.",
@@ -83,4 +87,26 @@ provider_option = click.option(
 build_type_option = click.option(
     "--build-type", type=click.Choice(["release", "debug"]), default="release", show_default=True,
     help="The libraries' build type.",
+)  # fmt: skip
+trust_options = together(
+    click.option(
+        "--trust", is_flag=True, help="Allow the package's own code, and access to files."
+    ),
+    click.option(
+        "--trust-digest", metavar="sha256:...",
+        help="As --trust, but only for this digest, which `inspect` prints.",
+    ),
+)  # fmt: skip
+board_options = together(
+    click.option(
+        "--target", type=target_name, metavar="ARCH-OS",
+        help="The board's target. Default: this machine.",
+    ),
+    click.option(
+        "--engine", metavar="LIB",
+        help="The target's LiteRT or TFLite C library. Default: from LiteRT's wheel.",
+    ),
+    click.option(
+        "--cc", metavar="COMMAND", help="The target's compiler. Default: ziglang."
+    ),
 )  # fmt: skip

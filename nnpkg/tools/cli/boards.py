@@ -1,0 +1,50 @@
+"""deploy and config."""
+
+from __future__ import annotations
+
+import shlex
+from typing import Any
+
+import click
+
+from ...spec.errors import printable
+from .shared import board_options, chosen_trust, trust_options
+
+
+@click.command()
+@click.argument("path", metavar="PKG")
+@click.option("-o", "--output", required=True, metavar="DIR", help="The folder to write.")
+@board_options
+@trust_options
+@click.option("--allow-missing", is_flag=True, help="Leave ops without a kernel to a C app.")
+@click.option("--force", is_flag=True, help="Replace an earlier deployed folder.")
+def deploy(path: str, output: str, trust: bool, trust_digest: str | None, **rest: Any) -> None:
+    """Write a folder that runs a package on a board, with no Python."""
+    from ..deploy import deploy
+
+    click.echo(
+        printable(str(deploy(path, output, trust=chosen_trust(trust, trust_digest), **rest)))
+    )
+
+
+@click.command()
+@click.option("--cflags", is_flag=True, help="The compiler's flags.")
+@click.option("--libs", is_flag=True, help="The linker's flags.")
+@click.option(
+    "--cmakedir", is_flag=True, help="The value for -Dnnpkg_DIR, for find_package(nnpkg)."
+)
+@click.option("--pkgconfigdir", is_flag=True, help="The folder to put on PKG_CONFIG_PATH.")
+def config(**asked: bool) -> None:
+    """Print what a C app needs to link with libnnpkg."""
+    from ..c_flags import settings
+
+    if not any(asked.values()):
+        raise click.UsageError("Give --cflags, --libs, --cmakedir or --pkgconfigdir.")
+    found = {name: words for name, words in settings().items() if asked[name]}
+    if flags := [*found.pop("cflags", ()), *found.pop("libs", ())]:
+        click.echo(shlex.join(flags))
+    for (folder,) in found.values():
+        click.echo(folder)
+
+
+COMMANDS = (deploy, config)

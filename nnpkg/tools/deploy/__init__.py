@@ -1,0 +1,117 @@
+"""Writing a folder that runs a package on a board, with no Python."""
+
+from __future__ import annotations
+
+import os
+from importlib.metadata import distribution
+from pathlib import Path
+
+from ...runtime.loading.toolchain import Toolchain
+from ...runtime.loading.trust import Trust, check_trust_argument, require_trust
+from ...runtime.paths import get_include
+from ...spec.blob import Blob
+from ...spec.errors import PackageError, errors_in, refusal
+from ...spec.manifest import PLAN_PATH
+from ...spec.package import StrPath, open_package
+from ...spec.target import Target
+from ..dry_run import dry_run
+from ..output import PackageWriter, check_apart, replacing
+from ..progress import chunks_with_progress
+from .engine import engine_files, licence_of
+from .package import deployed_package
+from .plan import native_plan
+from .runtime import runtime_files
+
+_PIN = "trusted-digest"
+_CONTENTS = {"include", "lib", "licenses", "ops", "package", "run", _PIN}
+
+
+def _check_destination(output: str, inputs: list[str], force: bool) -> None:
+    check_apart(output, inputs)
+    if not os.path.lexists(output) or (os.path.isdir(output) and not os.listdir(output)):
+        return
+    if not os.path.exists(os.path.join(output, "package", PLAN_PATH)):
+        message = "it exists, and is not a deployed folder"
+        raise refusal("output-exists", output, message, "Choose another output, or remove it.")
+    if strays := sorted(set(os.listdir(output)) - _CONTENTS):
+        message = f"it holds {', '.join(strays[:5])}, which deploy did not write"
+        raise refusal("output-exists", output, message, "Move that away, or choose another output.")
+    if not force:
+        raise refusal("output-exists", output, "it exists", "Give --force to replace it.")
+
+
+def _own_files() -> dict[str, bytes]:
+    files = {f"include/{path.name}": path.read_bytes() for path in Path(get_include()).glob("*.h")}
+    for name in ("nnpkg", "nlohmann-json"):
+        files[f"licenses/{name}.txt"] = licence_of(distribution(name))
+    return files
+
+
+def deploy(
+    path: StrPath,
+    output: StrPath,
+    *,
+    target: str | None = None,
+    trust: Trust = False,
+    engine: StrPath | None = None,
+    cc: str | None = None,
+    allow_missing: bool = False,
+    force: bool = False,
+) -> Path:
+    """Writes a folder that runs a package with no Python, as `nnpkg deploy` does.
+
+    It has the runtime, the engine, the ops that the model needs, the package, headers and a `run`
+    program. It appears whole or not at all, and none of the package's code is run here. For another
+    target, the first call builds the runtime and downloads the engine, and says so on stderr.
+
+    Args:
+        path: A package directory, a zip, or a `.tflite` or `.circle` model.
+        output: The folder to make.
+        target: The board's `ARCH-OS`. Default: this machine.
+        trust: Lets the `run` program use the package's own code: True, or the `sha256:...` digest
+            that `nnpkg inspect` prints.
+        engine: The target's `libLiteRt.so`, or a library with TFLite's classic C API. Default: the
+            one in LiteRT's wheel for the target.
+        cc: The compiler for the target. Default: ziglang for another target.
+        allow_missing: Leaves custom ops that have no kernel to a C app, which registers its own.
+        force: Replaces `output`, if it is a deployed folder with nothing added.
+
+    Returns:
+        The path of the folder.
+
+    Raises:
+        UnresolvedOpError: Some nodes have no kernel, or only one in Python. It lists all of them.
+        TrustError: The package's own code is needed, and is not allowed.
+        KernelError: A kernel does not fit its node.
+        PackageError: The package, the engine or the compiler cannot be used, or `output` exists or
+            cannot be written.
+
+    Example:
+        nnpkg.deploy("lstm.tflite", "board", target="aarch64-linux")
+    """
+    check_trust_argument(trust)
+    board, output = Target.parse(target) if target else Target.host(), os.fspath(output)
+    if board.os != "linux":
+        message = f"nnpkg's runtime is only for Linux, not {board.os}"
+        raise refusal("target-unknown", str(board), message, f"Give {board.arch}-linux.")
+    package, library = open_package(path), os.fspath(engine) if engine else None
+    _check_destination(output, [package.path, *filter(None, [library])], force)
+    plan = native_plan(package, board, allow_missing)
+    require_trust(package, plan.package_files, (), trust)
+    # What this machine's engine refuses would otherwise show only on the board.
+    if errors := errors_in(dry_run(package, {})):
+        raise PackageError(*errors)
+
+    toolchain = Toolchain.find(board, cc) if cc or board != Target.host() else None
+    files = engine_files(board, library) | _own_files()
+    contents, digest = deployed_package(package, plan, board, cc)
+    files |= runtime_files(toolchain, plan.library_sources)
+    if plan.package_files:
+        files[_PIN] = f"{digest}\n".encode()
+    blobs = {name: Blob(content) for name, content in files.items()}
+    blobs |= {f"package/{name}": blob for name, blob in contents.items()}
+    with replacing(output) as new, PackageWriter(new, as_zip=False) as writer:
+        for name, blob in blobs.items():
+            writer.add(name, chunks_with_progress(blob, name), len(blob.data))
+        os.chmod(os.path.join(new, "run"), 0o755)
+    return Path(output)

@@ -1,0 +1,106 @@
+"""Running a deployed package on its target: under an emulator, or on a board over ssh."""
+
+from __future__ import annotations
+
+import io
+import os
+import shlex
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ...platform.processes import crash_name
+from ...spec.errors import Error, KernelError, refusal
+from ...spec.tensor import Array
+
+# One connection does it all. The board needs only a shell and tar, and keeps nothing.
+_ON_BOARD = (
+    'folder=$(mktemp -d) && trap \'rm -rf "$folder"\' EXIT && cd "$folder" && tar xf - && '
+    "{command} >&2 && tar cf - out"
+)
+
+
+class Board(NamedTuple):
+    runner: str | None  # A command to put before the program.
+    ssh: str | None
+    seconds: float
+
+
+def _words(command: str, option: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError as error:
+        raise refusal("usage", option, str(error).lower(), "Quote it as for a shell.") from None
+
+
+def _call(command: Sequence[str], board: Board, given: bytes = b"") -> bytes:
+    where = board.ssh or board.runner or "this machine"
+    try:
+        done = subprocess.run(command, input=given, capture_output=True, timeout=board.seconds)
+    except subprocess.TimeoutExpired:
+        raise KernelError(
+            f"On {where}, it did not finish within {board.seconds:g} s (--timeout)."
+        ) from None
+    except OSError as error:
+        raise Error(
+            f"{command[0]} cannot be started: {error.strerror}. Check that command."
+        ) from None
+    if done.returncode:
+        crash = crash_name(done.returncode)
+        what = f"it crashed with {crash}" if crash else f"it ended with status {done.returncode}"
+        raise KernelError(
+            f"On {where}, {what}:", done.stderr.decode(errors="replace")[-4000:].strip()
+        )
+    return done.stdout
+
+
+def _over_ssh(folder: Path, command: list[str], board: Board) -> dict[str, bytes]:
+    with tarfile.open(fileobj=(sent := io.BytesIO()), mode="w") as archive:
+        for path in folder.iterdir():
+            archive.add(path, path.name)
+    ssh = _words(os.environ.get("NNPKG_SSH") or "ssh", "NNPKG_SSH")
+    script = _ON_BOARD.format(command=shlex.join(command))
+    answer = _call(
+        [*ssh, "--", str(board.ssh), f"sh -c {shlex.quote(script)}"], board, sent.getvalue()
+    )
+    try:
+        with tarfile.open(fileobj=io.BytesIO(answer)) as archive:
+            files = ((each.name, archive.extractfile(each)) for each in archive if each.isfile())
+            return {os.path.basename(name): file.read() for name, file in files if file}
+    except tarfile.TarError:
+        raise Error(
+            f"{board.ssh} answered {answer[:60]!r} in place of the outputs. "
+            "Keep its shell's start-up files from printing."
+        ) from None
+
+
+def run_on_board(
+    deploy: Callable[[Path], object], inputs: Sequence[Array], board: Board
+) -> list[Array]:
+    """`deploy` writes the folder that it is given."""
+    with tempfile.TemporaryDirectory(prefix="nnpkg-") as name:
+        deploy((folder := Path(name)) / "deployed")
+        there = Path("." if board.ssh else name)
+        command = [*_words(board.runner or "", "--runner"), str(there / "deployed" / "run")]
+        for at, array in enumerate(inputs):
+            if array.dtype == object and any(item.endswith(b"\0") for item in array.flat):
+                raise Error(
+                    f"A string of input {at} ends in a NUL byte, which `run` cannot be given."
+                )
+            np.save(folder / f"{at}.npy", array.astype("S") if array.dtype == object else array)
+            command += ["-i", str(there / f"{at}.npy")]
+        command += ["--any-shape", "-o", str(there / "out")]
+        if board.ssh:
+            files = _over_ssh(folder, command, board)
+        else:
+            _call(command, board)
+            files = {path.name: path.read_bytes() for path in (folder / "out").glob("*.npy")}
+    if not files:
+        raise Error(f"{board.runner} wrote no outputs. Give a command that runs its arguments.")
+    outputs = (np.load(io.BytesIO(files[f"{at}.npy"])) for at in range(len(files)))
+    return [array.astype(object) if array.dtype.kind == "S" else array for array in outputs]
