@@ -67,7 +67,7 @@ SANITIZED_PYTEST = \
   $(BIN)/python -m pytest --capture=sys -m "not unsanitized" $(ARGS)
 
 sanitize: sanitized-build
-	$(SANITIZED_PYTEST) $(PARALLEL) tests/ops tests/runtime tests/native/test_headers.py \
+	$(SANITIZED_PYTEST) $(PARALLEL) tests/ops tests/runtime tests/capi tests/native/test_headers.py \
 	  tests/project/test_real_models.py
 
 test-graphs: sanitized-build

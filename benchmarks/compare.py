@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))  # For the model builder.
+import c_library
 import calls
 import converted
 import models
@@ -15,7 +16,7 @@ import processes
 
 BENCHMARKS = {
     each.__name__: each
-    for module in (calls, nodes, models, converted, processes)
+    for module in (calls, nodes, models, converted, processes, c_library)
     for each in module.BENCHMARKS
 }
 

@@ -12,10 +12,11 @@ import numpy as np
 
 import nnpkg
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+import c_apps
 from builder import chain
 
-KERNELS = Path(__file__).parent.parent / "tests/native/kernels.c"
+KERNELS = Path(__file__).resolve().parent.parent / "tests/native/kernels.c"
 SLACK_KIB = 2048  # The allocator's own drift.
 PYTHON_KERNEL = """
 import nnpkg
@@ -57,10 +58,13 @@ def watch(label: str, count: int, action) -> bool:
     before = usage()
     for turn in range(count):
         action(turn)
-    after = usage()
+    return report(f"{count:,} {label}", before, usage())
+
+
+def report(label: str, before: dict[str, int], after: dict[str, int]) -> bool:
     flat = all(after[key] - before[key] <= SLACK_KIB * ("KiB" in key) for key in before)
     changes = ", ".join(f"{key} {before[key]} -> {after[key]}" for key in before)
-    print(f"{count:,} {label}: {'flat' if flat else 'GROWING'}; {changes}", flush=True)
+    print(f"{label}: {'flat' if flat else 'GROWING'}; {changes}", flush=True)
     return flat
 
 
@@ -84,9 +88,17 @@ def main(folder: Path, runs: int, cycles: int) -> bool:
     return watch("open and close cycles", cycles, cycle) and steady
 
 
+def in_c(runs: int, cycles: int) -> bool:
+    labels = (f"{runs:,} runs in C", f"{cycles:,} open and close cycles in C")
+    sides = ([dict(zip(usage(), row)) for row in pair] for pair in c_apps.soak(runs, cycles))
+    return all([report(label, *pair) for label, pair in zip(labels, sides)])  # noqa: C419
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1_000_000)
     parser.add_argument("--cycles", type=int, default=5_000)
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(not main(Path(scratch), **vars(parser.parse_args())))
+        counts = vars(parser.parse_args())
+        os.chdir(scratch)
+        sys.exit(not (main(Path(scratch), **counts) & in_c(**counts)))

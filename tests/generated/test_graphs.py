@@ -72,7 +72,7 @@ def describe(kind, failures, test):
 
 @pytest.fixture
 def check_graphs(libraries, request):
-    def check(kind, count):
+    def check(kind, count, runs_each=3):
         seed, stop, reports, failures = FIRST_SEED, FIRST_SEED + max(count, 1), {}, {}
         while seed < stop and len(failures) < MAX_FAILURES:
             reports.update(run_worker(kind, libraries, seed, stop))
@@ -81,13 +81,17 @@ def check_graphs(libraries, request):
         if failures:
             pytest.fail(describe(kind, failures, request.node.nodeid), pytrace=False)
         # Runs that would overflow or be too large are left out, and must stay the exception.
-        assert count < 20 or sum(found["runs"] for found in reports.values()) > 3 * count
+        assert count < 20 or sum(found["runs"] for found in reports.values()) > runs_each * count
 
     return check
 
 
 def test_graphs_give_numpys_answer(check_graphs):
     check_graphs("cpu", GRAPHS)
+
+
+def test_graphs_give_numpys_answer_through_the_c_api(check_graphs):
+    check_graphs("c_api", GRAPHS // 2, runs_each=1.5)
 
 
 @pytest.mark.usefixtures("_opencl")

@@ -10,15 +10,24 @@ from pathlib import Path
 
 from nnpkg.providers import OpenCL
 
+from .c_cases import c_case, check_in_c
 from .cases import mixed_case
 from .checking import check_case, open_session
 from .device_cases import assert_close, device_case
 
 HANG_SECONDS = 120
-CASES = {"cpu": mixed_case, "opencl": mixed_case, "opencl_special_values": device_case}
+CASES = {
+    "cpu": mixed_case,
+    "c_api": c_case,
+    "opencl": mixed_case,
+    "opencl_special_values": device_case,
+}
 
 
 def check(kind, case, libraries, providers):
+    if kind == "c_api":
+        check_in_c(case, libraries)
+        return
     if CASES[kind] is mixed_case:
         check_case(case, libraries, providers)
         return
@@ -34,7 +43,7 @@ def report(**fields):
 
 def main(kind, libraries, first, stop):
     faulthandler.enable()
-    providers = [] if kind == "cpu" else [OpenCL()]
+    providers = [OpenCL()] if "opencl" in kind else []
     for seed in range(int(first), int(stop)):
         report(seed=seed, started=True)
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
