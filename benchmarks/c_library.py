@@ -27,9 +27,11 @@ def repeaters():
 
 def aligned(shape):
     """As LiteRT's API needs a buffer: on 64 bytes, with some to spare."""
-    raw = np.random.default_rng(0).random(int(np.prod(shape)) + 32, np.float32)
+    raw = np.empty(int(np.prod(shape)) + 32, np.float32)
     start = -raw.ctypes.data % 64 // 4
-    return raw[start : start + raw.size - 32].reshape(shape)
+    return np.random.default_rng(0).random(
+        dtype="f", out=raw[start:][: raw.size - 32].reshape(shape)
+    )
 
 
 def ends(path):

@@ -32,8 +32,9 @@ EngineLibrary Open() {
 std::unique_ptr<Engine> Engine::Start(const EngineModel &model, nnpkg_delegate *delegate,
                                       int threads) {
   static const EngineLibrary library = Open();
-  const auto start = library.Has("LiteRtGetRuntimeAbiVersion") ? StartLiteRt : StartClassic;
-  return start(library, model, nnpkg_delegate_handle(delegate), threads);
+  if (library.Has("LiteRtGetRuntimeAbiVersion"))
+    return StartLiteRt(library, model, delegate, threads);
+  return StartClassic(library, model, nnpkg_delegate_handle(delegate), threads);
 }
 
 }  // namespace nnpkg::capi

@@ -46,7 +46,7 @@ class EngineLibrary {
   void *handle_;
 };
 
-std::unique_ptr<Engine> StartLiteRt(EngineLibrary, const EngineModel &, void *delegate,
+std::unique_ptr<Engine> StartLiteRt(EngineLibrary, const EngineModel &, nnpkg_delegate *,
                                     int threads);
 std::unique_ptr<Engine> StartClassic(EngineLibrary, const EngineModel &, void *delegate,
                                      int threads);

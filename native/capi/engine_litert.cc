@@ -1,5 +1,6 @@
 // LiteRT's own C API. It takes a delegate only in the form of an accelerator.
 #include <cstdlib>
+#include <utility>
 
 #include "engine.h"
 #include "text.h"
@@ -21,9 +22,10 @@ thread_local int (*wrap_delegate)(void *, void (*)(void *), void **);
 
 class LiteRt : public Engine {
  public:
-  explicit LiteRt(EngineLibrary library) : library_(library) {}
+  LiteRt(EngineLibrary library, nnpkg_delegate *delegate)
+      : library_(library), delegate_(delegate) {}
 
-  bool Start(const EngineModel &model, void *delegate, int threads) {
+  bool Start(const EngineModel &model, int threads) {
     const char *version = "";
     library_.Call("LiteRtGetRuntimeAbiVersion", &version);
     if (!StartsWith(version, "1.")) Refuse("LiteRT's interface is ", version, ". Use LiteRT 2.4.");
@@ -46,10 +48,19 @@ class LiteRt : public Engine {
         !AddOptions("cpu_options", Text("num_threads = ", threads, "\n")))
       return false;
     no_buffers_.resize(model.num_inputs() + 1);
-    pending_delegate = delegate;
+    pending_delegate = nnpkg_delegate_handle(delegate_);
     wrap_delegate = library_.Find<int(void *, void (*)(void *), void **)>("LiteRtWrapDelegate");
-    return !Make(compiled_, "LiteRtCreateCompiledModel", environment_.get(), model_.get(),
-                 options_.get());
+    if (Make(compiled_, "LiteRtCreateCompiledModel", environment_.get(), model_.get(),
+             options_.get()) ||
+        !nnpkg_has_subgraph(delegate_, 0))
+      return false;
+    nnpkg_keep_inputs_in_engine(delegate_, 0);
+    has_strings_ = nnpkg_hide_string_inputs(delegate_, 0, false);
+    // LiteRT asks this before each node, which is the first that we hear of a run.
+    auto is_cancelled =
+        +[](void *self) { return static_cast<LiteRt *>(self)->ShowStrings(), false; };
+    return !has_strings_ || !library_.Call("LiteRtSetCompiledModelCancellationFunction",
+                                           compiled_.get(), this, is_cancelled);
   }
 
   bool Resize(size_t input, const Shape &shape) override {
@@ -65,13 +76,20 @@ class LiteRt : public Engine {
     return !status || status == kBadArgument;
   }
 
-  // An input without a buffer stays in the engine's own memory.
+  // It allocates before each run. An input without a buffer stays in the engine's own memory.
   bool Run() override {
-    return !run_(compiled_.get(), 0, no_buffers_.size() - 1, no_buffers_.data(), 0,
-                 no_buffers_.data());
+    if (has_strings_) hides_strings_ = nnpkg_hide_string_inputs(delegate_, 0, true);
+    void **none = no_buffers_.data();
+    const int status = run_(compiled_.get(), 0, no_buffers_.size() - 1, none, 0, none);
+    ShowStrings();
+    return !status;
   }
 
  private:
+  void ShowStrings() {
+    if (std::exchange(hides_strings_, false)) nnpkg_hide_string_inputs(delegate_, 0, false);
+  }
+
   // For a function whose last parameter takes the new object.
   template <typename... Arguments>
   int Make(EngineLibrary::Owner &owner, const char *name, Arguments... arguments) {
@@ -111,6 +129,8 @@ class LiteRt : public Engine {
   }
 
   const EngineLibrary library_;
+  nnpkg_delegate *const delegate_;
+  bool has_strings_ = false, hides_strings_ = false;
   std::vector<void *> no_buffers_;  // With one to spare, so that it has an address.
   using RunFunction = int(void *, size_t, size_t, void **, size_t, void **);
   RunFunction *const run_ = library_.Find<RunFunction>("LiteRtRunCompiledModel");
@@ -122,10 +142,10 @@ class LiteRt : public Engine {
 
 }  // namespace
 
-std::unique_ptr<Engine> StartLiteRt(EngineLibrary library, const EngineModel &model, void *delegate,
-                                    int threads) {
-  auto engine = std::make_unique<LiteRt>(library);
-  return engine->Start(model, delegate, threads) ? std::move(engine) : nullptr;
+std::unique_ptr<Engine> StartLiteRt(EngineLibrary library, const EngineModel &model,
+                                    nnpkg_delegate *delegate, int threads) {
+  auto engine = std::make_unique<LiteRt>(library, delegate);
+  return engine->Start(model, threads) ? std::move(engine) : nullptr;
 }
 
 }  // namespace nnpkg::capi

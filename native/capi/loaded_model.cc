@@ -147,7 +147,6 @@ void LoadedModel::SetShape(size_t input, const int32_t *dims, size_t rank) {
 void LoadedModel::Allocate() {
   if (is_allocated_) return;
   has_run_ = ran_static_ = false;
-  nnpkg_keep_inputs_in_engine(delegate_.get(), 0);
   bool is_resized = true;
   for (size_t at = 0; at < shapes_.size(); ++at) {
     const nnpkg_tensor now = Describe(graph().inputs[at]);

@@ -113,6 +113,10 @@ int32_t nnpkg_first_taken_step(nnpkg_delegate *);
 int32_t nnpkg_enter(nnpkg_delegate *, int32_t subgraph);
 /* Before allocating: has the engine give the inputs memory, though its API expects the caller's. */
 void nnpkg_keep_inputs_in_engine(nnpkg_delegate *, int32_t subgraph);
+/* Makes string inputs look like the caller's memory, or like the engine's again. It allocates anew,
+ * and so clears all variable tensors, whenever it is asked to and sees one. Returns their number.
+ */
+int32_t nnpkg_hide_string_inputs(nnpkg_delegate *, int32_t subgraph, int32_t hidden);
 /* Describes one of the engine's tensors, until the engine next runs or allocates. */
 void nnpkg_describe(nnpkg_delegate *, int32_t subgraph, int32_t index, nnpkg_tensor *);
 /* Fills a string input, with one string for each element of its present shape. */

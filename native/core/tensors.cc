@@ -135,6 +135,17 @@ void nnpkg_keep_inputs_in_engine(nnpkg_delegate *delegate, int32_t subgraph) {
   }
 }
 
+int32_t nnpkg_hide_string_inputs(nnpkg_delegate *delegate, int32_t subgraph, int32_t hidden) {
+  int32_t count = 0;
+  for (int index : nnpkg::Delegate::Of(delegate).subgraphs[subgraph].inputs) {
+    engine::Tensor &tensor = nnpkg::TensorAt(delegate, subgraph, index);
+    if (engine::FileType(tensor.type) != NNPKG_STRING) continue;
+    tensor.allocation = hidden ? engine::kBorrowed : engine::kHeap;
+    ++count;
+  }
+  return count;
+}
+
 int32_t nnpkg_is_static(nnpkg_delegate *delegate, int32_t subgraph) {
   const engine::Context &context = *nnpkg::Delegate::Of(delegate).subgraphs[subgraph].context;
   return std::none_of(

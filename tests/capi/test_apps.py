@@ -60,6 +60,6 @@ def test_config_needs_an_option():
 
 
 def test_long_use_holds_on_to_nothing():
-    for before, after in soak(*((1_000_000, 5_000) if IS_SANITIZED else (100_000, 500))):
+    for before, after in soak(*((1_000_000, 5_000) if IS_SANITIZED else (100_000, 300))):
         assert before[1:] == after[1:]
         assert IS_SANITIZED or after[0] - before[0] < 512  # They hold freed memory back.

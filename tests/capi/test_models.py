@@ -19,7 +19,8 @@ pytestmark = pytest.mark.python_independent
 
 NEED_A_PLAN = """
     argmaxpool bilstm_mask combined_nms conv3d_pool convlstm crop_resize ctc custom_crop einsum fnet
-    gru_dyn istft keras_export_lstm lstm_batch lstm_custom_tl lstm_dyn map_fn mfcc mha patches scatter
+    gru_dyn istft keras_export_lstm lstm_batch lstm_custom_tl lstm_dyn map_fn mfcc mha
+    patches scatter
 """
 
 

@@ -81,16 +81,14 @@ def test_nodes_that_need_python_are_listed_and_nothing_is_written():
     assert not Path("d").exists()
 
 
-def test_what_cannot_run_is_refused_here(package):
+def test_what_cannot_run_is_refused_here(package, native):
     def refusal(path, *options):
         return cli("deploy", path, "-o", "d", *options, status=1).stderr
 
     assert "Pack it again with --target aarch64-linux" in refusal(package, "--target", "aarch64")
     assert "only for Linux" in refusal(package, "--target", "aarch64-android")
     assert "Give --engine" in refusal(chain("NEG").save(), "--target", "armv7l")
-    assert "neither LiteRT" in refusal(
-        "model.tflite", "--engine", nnpkg.deploy("model.tflite", "e") / "lib/libnnpkg.so"
-    )
+    assert "neither LiteRT" in refusal("model.tflite", "--engine", native)
     (model := chain("NEG")).model.operatorCodes[0].version = 99
     assert "the engine cannot prepare it" in refusal(model.save())
     assert "has no kernel" in refusal(counting_loop("Apps").save())
