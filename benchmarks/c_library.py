@@ -39,9 +39,9 @@ def ends(path):
         return aligned(session.inputs[0].shape), aligned(session.outputs[0].shape)
 
 
-def through_nnfw(library, path, count=1):
+def through_nnfw(library, path, count=1, kernels=None):
     """An action that makes `count` runs, and returns the output."""
-    session, (x, y) = Session(path, on=library).call("prepare"), ends(path)
+    session, (x, y) = Session(path, on=library, kernels=kernels).call("prepare"), ends(path)
     session.bind("input", 0, x).bind("output", 0, y)
 
     def action(kept=x):
@@ -80,11 +80,16 @@ def through_litert(path):
 
 
 def c_call():
-    path, count = chain("ABS", shape=(10,)).save(), 1000
-    sides = [through_nnfw(on, path, count) for on in (LIBRARY, onert_folder() / "libonert.so")]
-    np.testing.assert_array_equal(*(side() for side in sides))
-    pairs = [[seconds / count for seconds in pair] for pair in rounds(*sides)]
-    yield row("C: `nnfw_run` on a one-op model", "onert", pairs, at_most=0.5)
+    kernels = {"FillFrom": ctypes.CDLL(shared_library(FILL_FROM, "-O2")).FillFromEval}
+    for op, model in (("ABS", chain("ABS", shape=(10,))), ("FillFrom", fill_from())):
+        package, count = nnpkg.pack(model.save(), op, allow_missing=True), 1000
+        sides = [
+            through_nnfw(on, package, count, kernels)
+            for on in (LIBRARY, onert_folder() / "libonert.so")
+        ]
+        np.testing.assert_array_equal(*(side() for side in sides))
+        pairs = [[seconds / count for seconds in pair] for pair in rounds(*sides)]
+        yield row(f"C: `nnfw_run` on a one-op model, {op}", "onert", pairs, at_most=0.5)
 
 
 def c_models():

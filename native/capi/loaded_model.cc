@@ -1,6 +1,7 @@
 #include "loaded_model.h"
 
 #include <set>
+#include <utility>
 
 #include "text.h"
 
@@ -22,13 +23,11 @@ std::string EngineMessage() {
   return message.substr(0, message.find_last_not_of('.') + 1);
 }
 
-std::vector<Result> &ResultsOf(nnpkg_node *node) {
-  return *static_cast<std::vector<Result> *>(nnpkg_user_data(node));
-}
+}  // namespace
 
-nnpkg_status NoteShapes(nnpkg_node *node) {
+nnpkg_status LoadedModel::NoteShapes(nnpkg_node *node) {
   const nnpkg_tensor *const *tensor = node->inputs;
-  for (Result &result : ResultsOf(node)) {
+  for (Result &result : Of(node).results_) {
     result.shape.assign((*tensor)->dims, (*tensor)->dims + (*tensor)->rank);
     result.count = (*tensor++)->count;
     result.has_shape = true;
@@ -36,10 +35,12 @@ nnpkg_status NoteShapes(nnpkg_node *node) {
   return NNPKG_OK;
 }
 
-nnpkg_status CopyOut(nnpkg_node *node) {
+nnpkg_status LoadedModel::CopyOut(nnpkg_node *node) {
+  LoadedModel &self = Of(node);
+  if (!self.has_run_) self.flushing_ = nnpkg_flushing();
   for (int32_t at = 0; at < node->num_inputs; ++at) {
     const nnpkg_tensor &tensor = *node->inputs[at];
-    Result &result = ResultsOf(node)[at];
+    Result &result = self.results_[at];
     if (!tensor.data && tensor.count) return nnpkg_fail(node, "output %d has no value", at);
     void *target = result.target;
     if (!target || result.capacity < tensor.bytes) {
@@ -51,8 +52,6 @@ nnpkg_status CopyOut(nnpkg_node *node) {
   }
   return NNPKG_OK;
 }
-
-}  // namespace
 
 const nnpkg_op LoadedModel::kCollect = {sizeof(nnpkg_op), "",      nullptr, NoteShapes,
                                         CopyOut,          nullptr, nullptr};
@@ -74,7 +73,7 @@ LoadedModel::LoadedModel(Model &model, std::vector<Step> steps, int threads)
                               step.guard,
                               nullptr,
                               nullptr,
-                              &results_,
+                              this,
                               step.label.c_str(),
                               Indices(step.nodes),
                               Indices(step.inputs),
@@ -146,7 +145,7 @@ void LoadedModel::SetShape(size_t input, const int32_t *dims, size_t rank) {
 
 void LoadedModel::Allocate() {
   if (is_allocated_) return;
-  has_run_ = ran_static_ = false;
+  has_run_ = ran_static_ = runs_directly_ = false;
   bool is_resized = true;
   for (size_t at = 0; at < shapes_.size(); ++at) {
     const nnpkg_tensor now = Describe(graph().inputs[at]);
@@ -213,9 +212,11 @@ void LoadedModel::Run() {
   for (size_t at = 0; at < results_.size(); ++at)
     if (const Result &result = results_[at]; result.target && result.capacity >= kLargeBytes)
       Borrow(graph().outputs[at], Describe(graph().outputs[at]), result.target, result.capacity);
-  if (!engine_->Run()) Fail("the run failed");
-  if (!has_run_) ran_static_ = may_borrow_ && nnpkg_is_static(delegate_.get(), 0);
-  has_run_ = true;
+  if (runs_directly_ ? nnpkg_run_directly(delegate_.get(), 0, flushing_) : !engine_->Run())
+    Fail("the run failed");
+  if (std::exchange(has_run_, true)) return;
+  ran_static_ = may_borrow_ && nnpkg_is_static(delegate_.get(), 0);
+  runs_directly_ = nnpkg_plan_direct_runs(delegate_.get(), 0);
 }
 
 }  // namespace nnpkg::capi

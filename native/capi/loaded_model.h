@@ -39,7 +39,13 @@ class LoadedModel {
   void Run();
 
  private:
+  // The kernel of the node that reads the outputs.
   static const nnpkg_op kCollect;
+  static LoadedModel &Of(nnpkg_node *node) {
+    return *static_cast<LoadedModel *>(nnpkg_user_data(node));
+  }
+  static nnpkg_status NoteShapes(nnpkg_node *);
+  static nnpkg_status CopyOut(nnpkg_node *);
 
   void AddSubgraphs();
   void RequireMemory(int32_t index) const;
@@ -53,6 +59,8 @@ class LoadedModel {
   std::vector<Shape> shapes_;
   std::vector<Result> results_;
   bool is_allocated_ = false, may_borrow_ = true, has_run_ = false, ran_static_ = false;
+  bool runs_directly_ = false;
+  uint32_t flushing_ = 0;
   std::vector<std::pair<int32_t, void *>> borrowed_;  // A tensor, and the engine's own memory.
 };
 

@@ -35,6 +35,7 @@ Subgraph *Identify(Delegate &delegate, engine::Context *context) {
     if (!subgraph.offered || !Matches(context, subgraph)) continue;
     delegate.next_subgraph = i + 1;
     subgraph.context = context;
+    subgraph.get_plan = context->get_plan, subgraph.get_node = context->get_node;
     return &subgraph;
   }
   return nullptr;

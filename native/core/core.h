@@ -131,6 +131,13 @@ int32_t nnpkg_is_static(nnpkg_delegate *, int32_t subgraph);
 /* Has the engine use `data` for an input or output of a static subgraph, and returns the address
  * to put back after the run. NULL, with nothing done, for a constant or a variable. */
 void *nnpkg_redirect(nnpkg_delegate *, int32_t subgraph, int32_t index, void *data);
+/* After a run: whether nnpkg_run_directly can stand in for the engine's, until it next allocates.
+ */
+int32_t nnpkg_plan_direct_runs(nnpkg_delegate *, int32_t subgraph);
+/* `flushing` is what nnpkg_flushing gave a kernel in the engine's own run. */
+nnpkg_status nnpkg_run_directly(nnpkg_delegate *, int32_t subgraph, uint32_t flushing);
+/* How this thread treats subnormal floats just now. */
+uint32_t nnpkg_flushing(void);
 /* Calls every kernel's reset. */
 nnpkg_status nnpkg_reset(nnpkg_delegate *);
 

@@ -80,6 +80,10 @@ struct Subgraph {
   std::vector<struct Step *> steps;
   std::vector<int32_t> surveyed;
   engine::Context *context = nullptr;
+  // The context has these only while a delegate is being applied, but they work at any time.
+  decltype(engine::Context::get_plan) get_plan = nullptr;
+  decltype(engine::Context::get_node) get_node = nullptr;
+  std::vector<std::pair<decltype(engine::Registration::invoke), engine::Node *>> direct;
   std::vector<int> inputs, outputs;
   std::deque<CallSite> calls;
   const void *user = nullptr;  // The call site that last prepared it, or null for a signature.

@@ -164,7 +164,7 @@ def _board_notes(package: Package, plans: list[Plan], target: Target) -> Iterato
                 "needs-linker",
                 file.place,
                 message,
-                "Or pack with --shared, which links it here.",
+                "`nnpkg deploy` and `pack --shared` link it here.",
                 "note",
             )
             continue
@@ -184,7 +184,7 @@ def _board_notes(package: Package, plans: list[Plan], target: Target) -> Iterato
             "needs-runtime",
             package.path,
             f"{', '.join(ours[:10])} needs nnpkg's runtime, and LiteRT has no wheel for {target}",
-            "Build LiteRT for the board, or give onert an nnfw-style kernel.",
+            "Give `nnpkg deploy` an --engine for it, or give onert an nnfw-style kernel.",
             "warning",
         )
 

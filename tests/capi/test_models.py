@@ -124,6 +124,16 @@ def test_one_buffer_for_input_and_output():
     assert both.tolist() == list(range(50_000))[::-1]
 
 
+def test_each_run_treats_subnormal_numbers_alike():
+    model, tiny = Model(), np.float32([1e-40] * 4)
+    model.output(
+        model.builtin("CUMSUM", [model.input(), model.const(0, "int32")], table="CumsumOptions")
+    )
+    session = Session(model.save()).call("prepare")
+    same(session.run([tiny]) + session.run([tiny]), 2 * run(model, [tiny]))
+    assert tiny.sum() > tiny[0]  # The caller's own arithmetic is as it was.
+
+
 def test_free_sizes_must_be_given():
     session = Session(chain("NEG", shape=(-1, 4)).save()).call("prepare")
     assert session.shape("input") == [-1, 4] and session.describe("input").count == 0
