@@ -16,12 +16,16 @@ JOBS ?= 2
 # The last release whose Interpreter runs Flex ops, in an environment of its own.
 TENSORFLOW := build/tensorflow
 WITH_TENSORFLOW := NNPKG_TENSORFLOW=$(CURDIR)/$(TENSORFLOW)/bin/python
+# TFLite for armv7l, its headers and its libraries. Debian 13 and older lack the package.
+ARMHF := build/armhf
+DEBIAN_SUITE ?= forky
+DEBIAN_MIRROR ?= http://deb.debian.org/debian
 # A file's tests stay in one worker, so that what they share is built once. In the order of their
 # names the slow files come early, and the workers end together.
 PARALLEL = --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-install test-pythons test-oldest test-newest test-graphs test-tensorflow lint docs sanitize \
-  sanitized-build bench
+.PHONY: demo test test-install test-pythons test-oldest test-newest test-graphs test-tensorflow test-boards lint docs \
+  sanitize sanitized-build bench
 
 demo: $(VENV)/nnpkg.stamp
 	mkdir -p $(DEMO)
@@ -79,6 +83,10 @@ test-tensorflow: sanitized-build $(TENSORFLOW)/stamp
 	$(WITH_TENSORFLOW) $(BIN)/python -m pytest $(PARALLEL) $(ARGS) tests/oracle \
 	  --ignore tests/oracle/test_ops.py
 
+# In one process, since a cross build uses every core.
+test-boards: $(VENV)/test.stamp $(ARMHF)/stamp
+	NNPKG_ARMHF_ROOT=$(CURDIR)/$(ARMHF)/root $(BIN)/python -m pytest $(ARGS) tests/boards
+
 docs: $(VENV)/nnpkg.stamp
 	$(BIN)/python -m nnpkg.tools.op_listing > docs/op-list.md
 
@@ -90,6 +98,23 @@ $(TENSORFLOW)/stamp:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet tensorflow-cpu==2.18.1 'keras>=3.16,<3.17'
 	$(@D)/bin/python -m pip install --quiet --no-deps tensorflow-text==2.18.1
+	touch $@
+
+# With a state of its own, apt checks the signatures as usual and leaves this machine as it is.
+ARMHF_APT = apt-get -qq -o APT::Architecture=armhf -o APT::Architectures=armhf \
+  -o Dir::Etc::SourceList=$(CURDIR)/$(@D)/apt/sources.list -o Dir::Etc::SourceParts=- \
+  -o Dir::State=$(CURDIR)/$(@D)/apt -o Dir::State::status=/dev/null -o Dir::Cache=$(CURDIR)/$(@D)/apt \
+  -o Debug::NoLocking=true -o Acquire::Languages=none
+
+$(ARMHF)/stamp:
+	rm -rf $(@D) && mkdir -p $(@D)/apt/lists/partial $(@D)/apt/archives/partial $(@D)/root
+	echo 'deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(DEBIAN_MIRROR) $(DEBIAN_SUITE) main' \
+	  > $(@D)/apt/sources.list
+	$(ARMHF_APT) update --error-on=any
+	$(ARMHF_APT) install --download-only --no-install-recommends libtensorflow-lite-dev
+	for each in $(@D)/apt/archives/*.deb; do dpkg-deb --extract $$each $(@D)/root || exit; done
+	ln -s usr/lib $(@D)/root/lib
+	rm -r $(@D)/apt
 	touch $@
 
 $(BIN)/python:
