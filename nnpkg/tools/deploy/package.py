@@ -12,10 +12,11 @@ from ...spec.source import read_file
 from ...spec.target import Target
 from ..build import BuildOptions, finish_library
 from .plan import NativePlan
+from .runtime import LINK_MODE
 
 
 def _linked(file: KernelFile, target: Target, cc: str | None) -> KernelFile:
-    options = BuildOptions((target,), shared=True, compilers=(cc,) if cc else ())
+    options = BuildOptions((target,), shared=True, compilers=(cc,) if cc else (), ldflags=LINK_MODE)
     linked = finish_library(file, target, options)
     # The record comes from the archive, so that it names the same kernels as the plan.
     offers = file.declarations

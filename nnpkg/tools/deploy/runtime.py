@@ -23,7 +23,9 @@ _COMPILE = (
     "-std=c++17", "-fPIC", "-DNDEBUG", "-g0", "-w", "-fvisibility=hidden", "-ffunction-sections",
     "-fdata-sections", "-D_FILE_OFFSET_BITS=64", "-fno-sanitize=undefined",
 )  # fmt: skip
-_LINK = ("-s", "-Wl,--gc-sections", "-lstdc++", "-lm", "-lpthread", "-ldl")
+# zig spends a minute on a C++ library for each mode that it links in, so every link uses this one.
+LINK_MODE = ("-s", "-O2")
+_LINK = (*LINK_MODE, "-Wl,--gc-sections", "-lstdc++", "-lm", "-lpthread", "-ldl")
 _SHARED = ("-shared", "-Wl,-z,defs")
 # An RPATH, unlike a RUNPATH, also finds the libraries that the engine needs.
 _FINDS_ENGINE = ("-Wl,--disable-new-dtags", "-Wl,-rpath,$ORIGIN")
@@ -31,6 +33,8 @@ _UNWINDER = """
     RaiseException Resume Resume_or_Rethrow DeleteException Complete GetLanguageSpecificData
     GetRegionStart GetIP GetIPInfo SetIP GetGR SetGR VRS_Get VRS_Set
 """
+# One name that is missing brings in all of LLVM's unwinder, and each 32-bit Arm object asks for one.
+_ARM_UNWINDER = ("__gnu_unwind_frame", *(f"__aeabi_unwind_cpp_pr{at}" for at in range(3)))
 
 
 class _CrossBuild:
@@ -65,7 +69,9 @@ class _CrossBuild:
                 with ThreadPoolExecutor(os.cpu_count()) as pool:
                     for done, _ in enumerate(pool.map(run, commands), 1):
                         if done % 8 == 0:
-                            announce(f"  {done} of {len(sources)} files")
+                            announce(f"  compiled {done} of {len(sources)} files")
+                if name == _LIBRARY and self._toolchain.is_zig:
+                    announce("  linking; for a new target, zig needs a minute for its C++ library")
                 run([*objects, *link(folder), *_LINK, "-o", "out"])
                 return Path(folder, "out").read_bytes()
 
@@ -75,10 +81,10 @@ class _CrossBuild:
         """zig would link LLVM's, which dies on an exception from an app that uses GCC's."""
         if not self._toolchain.is_zig:
             return []
-        names = [*(f"_Unwind_{name}" for name in _UNWINDER.split()), "__gnu_unwind_frame"]
+        names = [*(f"_Unwind_{name}" for name in _UNWINDER.split()), *_ARM_UNWINDER]
         Path(folder, "names.cc").write_text("".join(f'extern "C" void {n}() {{}}' for n in names))
         stub = ["-shared", "-nostdlib", "-Wl,-soname,libgcc_s.so.1", "names.cc", "-o", "names.so"]
-        self._toolchain.run_cxx(stub, folder, _LIBRARY)
+        self._toolchain.run_cxx([*stub, *LINK_MODE], folder, _LIBRARY)
         return ["names.so"]
 
     def library(self) -> bytes:
