@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import os
 import shlex
 import subprocess
@@ -19,10 +20,13 @@ from ...spec.errors import Error, KernelError, refusal
 from ...spec.tensor import Array
 
 # One connection does it all. The board needs only a shell and tar, and keeps nothing.
-_ON_BOARD = (
-    'folder=$(mktemp -d) && trap \'rm -rf "$folder"\' EXIT && cd "$folder" && tar xf - && '
-    "{command} >&2 && tar cf - out"
-)
+# A hung run would outlive the connection, so `timeout` ends it, where the board has that.
+_ON_BOARD = """
+    limit= && timeout -s KILL 9 true 2>/dev/null && limit='timeout -s KILL {seconds}';
+    folder=$(mktemp -d) && trap 'rm -rf "$folder"' EXIT && trap 'exit 1' HUP PIPE TERM &&
+    cd "$folder" && tar xf - && $limit {command} >&2 && tar cf - out
+"""
+_SSH_FAILED = 255
 
 
 class Board(NamedTuple):
@@ -50,12 +54,13 @@ def _call(command: Sequence[str], board: Board, given: bytes = b"") -> bytes:
         raise Error(
             f"{command[0]} cannot be started: {error.strerror}. Check that command."
         ) from None
+    said = done.stderr.decode(errors="replace")[-4000:].strip()
+    if board.ssh and done.returncode == _SSH_FAILED:
+        raise Error(f"The connection to {board.ssh} failed. Check that ssh alone works:", said)
     if done.returncode:
         crash = crash_name(done.returncode)
         what = f"it crashed with {crash}" if crash else f"it ended with status {done.returncode}"
-        raise KernelError(
-            f"On {where}, {what}:", done.stderr.decode(errors="replace")[-4000:].strip()
-        )
+        raise KernelError(f"On {where}, {what}:", said)
     return done.stdout
 
 
@@ -64,7 +69,8 @@ def _over_ssh(folder: Path, command: list[str], board: Board) -> dict[str, bytes
         for path in folder.iterdir():
             archive.add(path, path.name)
     ssh = _words(os.environ.get("NNPKG_SSH") or "ssh", "NNPKG_SSH")
-    script = _ON_BOARD.format(command=shlex.join(command))
+    one_line = " ".join(_ON_BOARD.split())  # The login shell may be csh.
+    script = one_line.format(command=shlex.join(command), seconds=math.ceil(board.seconds))
     answer = _call(
         [*ssh, "--", str(board.ssh), f"sh -c {shlex.quote(script)}"], board, sent.getvalue()
     )
