@@ -118,7 +118,7 @@ struct Context {
   int threads;
 };
 
-// How the user_data of the engine's ops that call subgraphs begins.
+// How the user_data of the engine's ops that call subgraphs begins, from TFLite 2.14 on.
 struct IfState {
   int subgraphs[2];
   bool is_dynamic;
