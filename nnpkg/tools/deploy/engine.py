@@ -74,6 +74,7 @@ def _given_engine(path: str, target: Target) -> dict[str, bytes]:
             "engine-missing", path, message, "Give libLiteRt.so or libtensorflowlite_c.so."
         )
     files, pending, absent = {_ENGINE: content}, list(binary.needed), set()
+    glibc = binary.glibc
     while pending:
         name = pending.pop()
         if RUNTIME_LIBRARY.fullmatch(name) or f"lib/{name}" in files:
@@ -83,14 +84,18 @@ def _given_engine(path: str, target: Target) -> dict[str, bytes]:
             continue
         files[f"lib/{name}"], needed = _read(beside, target)
         pending += needed.needed
+        glibc = max(glibc, needed.glibc)
     if absent:
         warnings.warn(
             f"{path} needs {', '.join(sorted(absent))}: install that on the board.", stacklevel=4
         )
-    if copied := sorted(name.removeprefix("lib/") for name in files if name != _ENGINE):
+    if copied := len(files) - 1:
         announce(
-            f"The engine needs {', '.join(copied)}. Add their licences if you pass the folder on."
+            f"The engine needs {copied} of the libraries beside it, which go into lib/. "
+            "Add their licences if you pass the folder on."
         )
+    if glibc and target != Target.host():
+        announce(f"With this engine, the board needs glibc {'.'.join(map(str, glibc))} or later.")
     return files
 
 
