@@ -57,12 +57,14 @@ bool Value::SetDims(const int32_t *values, int rank) {
   for (int i = 0; i < rank; ++i)
     if (values[i] < 0 || __builtin_mul_overflow(count, values[i], &count) || count > kMaxElements)
       return false;
+  const uint64_t bytes = (uint64_t{count} * Bits(tensor.dtype) + 7) / 8;
+  if (bytes > SIZE_MAX / 2) return false;  // Only on a 32-bit target.
   dims = Dims(values, values + rank);  // `values` may point into dims.
   ++revision;
   tensor.dims = dims.data();
   tensor.rank = rank;
   tensor.count = count;
-  tensor.bytes = (count * Bits(tensor.dtype) + 7) / 8;
+  tensor.bytes = bytes;
   return true;
 }
 
