@@ -11,7 +11,7 @@ add_library(nnpkg SHARED ${sources} tables.inc)
 target_include_directories(nnpkg PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(nnpkg SYSTEM PRIVATE ${json_include})
 target_link_libraries(nnpkg PRIVATE nnpkg_core)
-# An RPATH, unlike a RUNPATH, also finds the libraries that a deployed engine needs.
+# An RPATH, unlike a RUNPATH, lets the search for the engine go on to the app's own.
 target_link_options(nnpkg PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                     LINKER:--disable-new-dtags LINKER:-z,nodelete)
 set_target_properties(nnpkg PROPERTIES INSTALL_RPATH $ORIGIN)

@@ -3,6 +3,8 @@
 
 #include <cstdlib>
 
+#include "text.h"
+
 namespace nnpkg::capi {
 namespace {
 
@@ -14,14 +16,28 @@ std::string EnginePath() {
   return "libLiteRt.so";
 }
 
-EngineLibrary Open() {
-  const std::string path = EnginePath();
+void *Load(const std::string &path) {
   const char *error = nullptr;
   void *handle = nnpkg_open_library(path.c_str(), &error);
   if (!handle)
     Refuse("the engine cannot be loaded: ", error, ". Copy the whole folder that `nnpkg deploy` ",
            "wrote, or set NNPKG_ENGINE to the path of libLiteRt.so.");
-  const EngineLibrary library(handle);
+  return handle;
+}
+
+// The loader would not look beside the engine for its libraries, but takes those that are loaded.
+// `nnpkg deploy` lists them, each after those that it needs.
+void LoadLibrariesOf(const std::string &engine) {
+  if (!Exists(engine + ".needs")) return;
+  const File list(engine + ".needs");
+  for (std::string_view name : Split(list.bytes(), "\n"))
+    if (!name.empty()) Load(Text(engine.substr(0, engine.rfind('/') + 1), name));
+}
+
+EngineLibrary Open() {
+  const std::string path = EnginePath();
+  LoadLibrariesOf(path);
+  const EngineLibrary library(Load(path));
   if (!library.Has("LiteRtGetRuntimeAbiVersion") && !library.Has("TfLiteInterpreterCreate"))
     Refuse(path, " is neither LiteRT 2.4 nor a library with TFLite's C API. Use one of those.");
   return library;

@@ -10,7 +10,7 @@ import nnpkg
 from nnpkg.runtime.loading.library_checks import RUNTIME_LIBRARY
 
 from builder import Model, chain, counting_loop, fill_from
-from helpers import FILL_FROM, FILLED, HOST, NATIVE, TEN, X, cli, data, need_tool, same, sh, write
+from helpers import FILL_FROM, FILLED, HOST, NATIVE, ROOT, TEN, X, cli, data, need_tool, same, sh, write
 
 FACE = "face_landmark_with_attention"
 
@@ -60,7 +60,7 @@ def test_the_audio_front_end_is_bit_exact(board):
 def test_an_lstm_with_resized_inputs_needs_only_the_c_and_cxx_libraries(board):
     folder = check_converted(board, "lstm_dyn")
     own = {path.name for path in (folder / "lib").iterdir()}
-    for path in [folder / "run", *folder.rglob("*.so*")]:
+    for path in [folder / "run", *folder.rglob("*.so")]:
         needed = re.findall(r"NEEDED.*\[(.*)\]", sh(need_tool("readelf"), "-d", path).stdout)
         assert needed and all(RUNTIME_LIBRARY.fullmatch(name) or name in own for name in needed)
     for path in [folder / "run", folder / "lib/libnnpkg.so", *folder.rglob("ops/*/*.so")]:
@@ -74,9 +74,10 @@ def test_a_converted_model_of_builtins(board, name):
 
 
 def test_strings_in_and_out(board):
-    folder = board.deploy(data("models/whitespace*"))
-    (words,) = board.run(folder, [np.array(["a\u3000b\tcé "])])
-    assert words.tolist() == [[b"a", b"b", "cé".encode()]]
+    model = chain("Reverse_native", shape=(-1,), dtype="string")
+    package = packed(board, model, ROOT / "tests/generated/table_kernels.c")
+    (words,) = board.run(board.deploy(package, trust=True), [np.array(["a", "", "cé"])])
+    assert words.tolist() == ["cé".encode(), b"", b"a"]
 
 
 def test_a_loop_around_a_kernel(board):

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import warnings
 import zipfile
+from collections.abc import Iterable
 from importlib.metadata import Distribution, distribution
 from pathlib import Path
 
@@ -73,28 +74,36 @@ def _given_engine(path: str, target: Target) -> dict[str, bytes]:
         raise refusal(
             "engine-missing", path, message, "Give libLiteRt.so or libtensorflowlite_c.so."
         )
-    files, pending, absent = {_ENGINE: content}, list(binary.needed), set()
-    glibc = binary.glibc
-    while pending:
-        name = pending.pop()
-        if RUNTIME_LIBRARY.fullmatch(name) or f"lib/{name}" in files:
-            continue
-        if "/" in name or not os.path.exists(beside := os.path.join(os.path.dirname(path), name)):
-            absent.add(name)
-            continue
-        files[f"lib/{name}"], needed = _read(beside, target)
-        pending += needed.needed
-        glibc = max(glibc, needed.glibc)
+    beside: dict[str, bytes] = {}
+    seen, absent, glibcs = set(), set(), [binary.glibc]
+
+    def add(names: Iterable[str]) -> None:
+        """Each comes after those that it needs, which is the order in which libnnpkg loads them."""
+        for name in names:
+            if RUNTIME_LIBRARY.fullmatch(name) or name in seen:
+                continue
+            seen.add(name)
+            if "/" in name or not os.path.exists(file := os.path.join(os.path.dirname(path), name)):
+                absent.add(name)
+                continue
+            library, needed = _read(file, target)
+            add(needed.needed)
+            beside[name] = library
+            glibcs.append(needed.glibc)
+
+    add(binary.needed)
+    files = {_ENGINE: content} | {f"lib/{name}": library for name, library in beside.items()}
     if absent:
         warnings.warn(
             f"{path} needs {', '.join(sorted(absent))}: install that on the board.", stacklevel=4
         )
-    if copied := len(files) - 1:
+    if beside:
+        files[f"{_ENGINE}.needs"] = os.fsencode("".join(f"{name}\n" for name in beside))
         announce(
-            f"The engine needs {copied} of the libraries beside it, which go into lib/. "
+            f"The engine needs {len(beside)} of the libraries beside it, which go into lib/. "
             "Add their licences if you pass the folder on."
         )
-    if glibc and target != Target.host():
+    if (glibc := max(glibcs)) and target != Target.host():
         announce(f"With this engine, the board needs glibc {'.'.join(map(str, glibc))} or later.")
     return files
 

@@ -27,7 +27,7 @@ _COMPILE = (
 LINK_MODE = ("-s", "-O2")
 _LINK = (*LINK_MODE, "-Wl,--gc-sections", "-lstdc++", "-lm", "-lpthread", "-ldl")
 _SHARED = ("-shared", "-Wl,-z,defs")
-# An RPATH, unlike a RUNPATH, also finds the libraries that the engine needs.
+# An RPATH, unlike a RUNPATH, lets the search for the engine go on to the app's own.
 _FINDS_ENGINE = ("-Wl,--disable-new-dtags", "-Wl,-rpath,$ORIGIN")
 _UNWINDER = """
     RaiseException Resume Resume_or_Rethrow DeleteException Complete GetLanguageSpecificData
