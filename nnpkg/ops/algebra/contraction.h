@@ -81,9 +81,10 @@ class Contraction {
       for (int64_t rows; begin < end; begin += rows) {
         const Label at = Offsets(begin);
         rows = std::min(at.size, end - begin);
-        ops::Gemm<T>(rows, n_.size, k_.size, {a + at.strides[kA], m_.strides[kA], k_.strides[kA]},
-                     {b + at.strides[kB], k_.strides[kB], n_.strides[kB]}, c + at.strides[kResult],
-                     m_.strides[kResult]);
+        ops::Gemm<T>(rows, n_.size, k_.size,
+                     {a + at.strides[kA], ptrdiff_t(m_.strides[kA]), ptrdiff_t(k_.strides[kA])},
+                     {b + at.strides[kB], ptrdiff_t(k_.strides[kB]), ptrdiff_t(n_.strides[kB])},
+                     c + at.strides[kResult], m_.strides[kResult]);
       }
     });
     if (copy) moves_[kResult].Add(copy, result);

@@ -37,7 +37,7 @@ std::array<float, 2> Range(const Node &node, const char *name, double highest) {
 }
 
 // Anything larger fits no image.
-int64_t Pixels(float length) { return std::lrint(std::fmin(length, 0x1p31f)); }
+int64_t Pixels(float length) { return std::llrint(std::fmin(length, 0x1p31f)); }
 
 template <Seeds kSeeds>
 class RandomCrop : public RandomOp {
