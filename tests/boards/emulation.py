@@ -66,7 +66,9 @@ class Board(NamedTuple):
 def armhf_root():
     """Debian's packages of TFLite for armv7l, unpacked."""
     folder = os.environ.get("NNPKG_ARMHF_ROOT")
-    return Path(folder) if folder else pytest.skip("NNPKG_ARMHF_ROOT is not set: `make test-boards`")
+    return (
+        Path(folder) if folder else pytest.skip("NNPKG_ARMHF_ROOT is not set: `make test-boards`")
+    )
 
 
 def _runner(emulator, processor, libraries, root):

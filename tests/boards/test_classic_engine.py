@@ -39,7 +39,7 @@ def test_a_newer_version_of_an_op_is_refused_by_name(armv7l):
 
 
 def test_an_older_release_is_refused():
-    names = "InterpreterCreate InterpreterInvoke InterpreterDelete ModelDelete".split()
+    names = ["InterpreterCreate", "InterpreterInvoke", "InterpreterDelete", "ModelDelete"]
     source = "".join(f"void TfLite{name}(void) {{}}\n" for name in names)
     source += 'const char *TfLiteVersion(void) { return "2.9.3"; }'
     engine = shared_library(write("old.c", source))

@@ -1,6 +1,9 @@
 """Deployed models on each board, against outputs that came from elsewhere."""
 
+import os
 import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +11,25 @@ import pytest
 
 import nnpkg
 from nnpkg.runtime.loading.library_checks import RUNTIME_LIBRARY
+from nnpkg.runtime.paths import OP_SOURCES
 
 from builder import Model, chain, counting_loop, fill_from
-from helpers import FILL_FROM, FILLED, HOST, NATIVE, ROOT, TEN, X, cli, data, need_tool, same, sh, write
+from helpers import (
+    FILL_FROM,
+    FILLED,
+    HOST,
+    NATIVE,
+    ROOT,
+    STRICT,
+    TEN,
+    X,
+    cli,
+    data,
+    need_tool,
+    same,
+    sh,
+    write,
+)
 
 FACE = "face_landmark_with_attention"
 
@@ -120,9 +139,7 @@ def test_an_exception_from_an_app_that_gcc_built_is_an_error(board):
 
 
 def test_a_test_case_under_a_runner(board):
-    package = nnpkg.pack(
-        fill_from().save(), "p", ops=[FILL_FROM], targets=[board.target, HOST]
-    )
+    package = nnpkg.pack(fill_from().save(), "p", ops=[FILL_FROM], targets=[board.target, HOST])
     cli("test", package, "--record", "--trust")
     assert cli("test", package, "--trust", *board.options).stdout.startswith("ok  y")
     # The inputs as the expected outputs.
@@ -135,3 +152,12 @@ def test_a_test_case_under_a_runner(board):
 def test_a_cross_build_with_gcc(aarch64):
     folder = check_converted(aarch64, "lstm_dyn", cc=need_tool("aarch64-linux-gnu-gcc"))
     assert "libstdc++" in sh("readelf", "-d", folder / "lib/libnnpkg.so").stdout
+
+
+def test_every_op_of_the_library_compiles_for_32_bits():
+    """A deployed model builds only its own ops. What GCC warns of here, zig may refuse."""
+    compiler = need_tool("arm-linux-gnueabihf-g++")
+    flags = ["-std=c++17", "-fsyntax-only", *STRICT, "-Wno-psabi", f"-I{nnpkg.get_include()}"]
+    sources = sorted(Path(OP_SOURCES).glob("*/[!_]*.cc"))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        assert list(pool.map(partial(sh, compiler, *flags, f"-I{OP_SOURCES}"), sources))
