@@ -33,7 +33,7 @@ _UNWINDER = """
     RaiseException Resume Resume_or_Rethrow DeleteException Complete GetLanguageSpecificData
     GetRegionStart GetIP GetIPInfo SetIP GetGR SetGR VRS_Get VRS_Set
 """
-# One name that is missing brings in all of LLVM's unwinder, and each 32-bit Arm object asks for one.
+# One missing name brings in all of LLVM's unwinder, and each 32-bit Arm object asks for one.
 _ARM_UNWINDER = ("__gnu_unwind_frame", *(f"__aeabi_unwind_cpp_pr{at}" for at in range(3)))
 
 
