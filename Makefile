@@ -19,7 +19,8 @@ WITH_TENSORFLOW := NNPKG_TENSORFLOW=$(CURDIR)/$(TENSORFLOW)/bin/python
 # TFLite for armv7l, its headers and its libraries. Debian 13 and older lack the package.
 ARMHF := build/armhf
 DEBIAN_SUITE ?= forky
-DEBIAN_MIRROR ?= http://deb.debian.org/debian
+DEBIAN_MIRROR ?= $(or $(firstword $(filter %/debian/,$(shell apt-get indextargets --no-release-info \
+  --format '$$(REPO_URI)'))),$(error apt has no Debian mirror here: give DEBIAN_MIRROR=URL))
 # A file's tests stay in one worker, so that what they share is built once. In the order of their
 # names the slow files come early, and the workers end together.
 PARALLEL = --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
