@@ -117,6 +117,8 @@ void nnpkg_keep_inputs_in_engine(nnpkg_delegate *, int32_t subgraph);
  * and so clears all variable tensors, whenever it is asked to and sees one. Returns their number.
  */
 int32_t nnpkg_hide_string_inputs(nnpkg_delegate *, int32_t subgraph, int32_t hidden);
+/* Before allocating: gives an input the shape []. */
+nnpkg_status nnpkg_make_scalar(nnpkg_delegate *, int32_t subgraph, int32_t index);
 /* Describes one of the engine's tensors, until the engine next runs or allocates. */
 void nnpkg_describe(nnpkg_delegate *, int32_t subgraph, int32_t index, nnpkg_tensor *);
 /* Fills a string input, with one string for each element of its present shape. */

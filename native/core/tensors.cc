@@ -148,6 +148,14 @@ int32_t nnpkg_hide_string_inputs(nnpkg_delegate *delegate, int32_t subgraph, int
   return count;
 }
 
+nnpkg_status nnpkg_make_scalar(nnpkg_delegate *delegate, int32_t subgraph, int32_t index) {
+  return nnpkg::ForCaller(delegate, [&](nnpkg::Delegate &self) {
+    engine::Context *context = self.subgraphs[subgraph].context;
+    const bool failed = context->resize(context, &context->tensors[index], nnpkg::NewArray({}));
+    return failed ? NNPKG_ERROR : NNPKG_OK;
+  });
+}
+
 int32_t nnpkg_is_static(nnpkg_delegate *delegate, int32_t subgraph) {
   const engine::Context &context = *nnpkg::Delegate::Of(delegate).subgraphs[subgraph].context;
   return std::none_of(

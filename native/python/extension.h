@@ -109,6 +109,7 @@ class Runner {
   static void ReadSide(PyObject *given, PyObject *positions, Side *);
   static bool Gather(PyObject *given, Side &);
   bool AcceptInputs();
+  bool Resize(const End &);
   void Allocate(bool guessed);
   bool Redirect(End &, const nnpkg_tensor &, bool is_output);
   bool IsLarge(const nnpkg_tensor &) const;

@@ -146,6 +146,23 @@ void Runner::Fail(const char *action, bool guessed) {
   throw Raised{};
 }
 
+// On aarch64, LiteRT's ResizeInputTensor crashes on the shape []. Only that call makes the engine
+// plan its memory anew, so a scalar goes through the shape [1].
+bool Runner::Resize(const End &input) {
+  const bool is_scalar = input.shape.empty();
+  const std::vector<int32_t> shape = is_scalar ? std::vector<int32_t>{1} : input.shape;
+  npy_intp rank = shape.size();
+  const Ref dims = Ref::Own(PyArray_SimpleNew(1, &rank, NPY_INT32));
+  std::copy(shape.begin(), shape.end(), static_cast<int32_t *>(PyArray_DATA(AsArray(dims))));
+  PyObject *done =
+      PyObject_CallFunction(resize_.get(), "iOOi", input.index, dims.get(), Py_False, subgraph_);
+  if (!done) return false;
+  Py_DECREF(done);
+  if (!is_scalar || !nnpkg_make_scalar(delegate().core, subgraph_, input.index)) return true;
+  PyErr_NoMemory();
+  return false;
+}
+
 // For the inputs' `shape`s, unless the engine already has those.
 void Runner::Allocate(bool guessed) {
   Delegate::Subgraph &state = delegate().subgraphs.at(subgraph_);
@@ -158,13 +175,7 @@ void Runner::Allocate(bool guessed) {
     if (was_allocated && std::equal(shape.begin(), shape.end(), now.dims, now.dims + now.rank))
       continue;
     state = {};
-    npy_intp rank = shape.size();
-    const Ref dims = Ref::Own(PyArray_SimpleNew(1, &rank, NPY_INT32));
-    std::copy(shape.begin(), shape.end(), static_cast<int32_t *>(PyArray_DATA(AsArray(dims))));
-    PyObject *done =
-        PyObject_CallFunction(resize_.get(), "iOOi", input.index, dims.get(), Py_False, subgraph_);
-    if (!done) Fail("allocate", guessed);
-    Py_DECREF(done);
+    if (!Resize(input)) Fail("allocate", guessed);
   }
   if (state.allocated) return;
   PyObject *done = PyObject_Call(allocate_.get(), arguments_.get(), nullptr);
