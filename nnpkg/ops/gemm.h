@@ -122,8 +122,8 @@ inline void Dots(const Product &p) {
         odd += Vector(a + step + kVector) * Vector(b + step + kVector);
       }
       even += odd;
-      float sum =
-          (even[0] + even[4] + (even[1] + even[5])) + (even[2] + even[6] + (even[3] + even[7]));
+      auto quarter = [&](int at) { return kVector == 8 ? even[at] + even[at + 4] : even[at]; };
+      float sum = (quarter(0) + quarter(1)) + (quarter(2) + quarter(3));
       for (; step < p.k; ++step) sum += a[step] * b[step];
       float &c = p.c[i * p.c_stride + j];
       c = p.accumulate ? c + sum : sum;

@@ -118,9 +118,15 @@ struct Stateless {
   NNPKG_OP(#Op, "", version, version, schema, ops::Entry<Op>::Create, ops::Entry<Op>::Prepare, \
            ops::Entry<Op>::Eval, ops::Entry<Op>::Reset, ops::Entry<Op>::Destroy)
 
-// Eight floats at any alignment: one AVX register, or two of SSE or NEON.
-typedef float Lanes __attribute__((vector_size(32), aligned(4), may_alias));
+// The floats in one register, of AVX or of NEON. GCC would keep a wider vector in memory.
+#if defined(__x86_64__)
 constexpr size_t kLanes = 8;
+#else
+constexpr size_t kLanes = 4;
+#endif
+
+// At any alignment. Never pass or return one by value, which crashes GCC 14 for aarch64.
+typedef float Lanes __attribute__((vector_size(kLanes * sizeof(float)), aligned(4), may_alias));
 
 // Calls body(Lanes *, i) over the whole vectors in [0, count), and body(float *, i) over the rest.
 template <typename Body>
@@ -133,7 +139,8 @@ void ForLanes(size_t count, Body body) {
 inline Lanes &At(Lanes *, const float *address) { return *(Lanes *)address; }
 inline float &At(float *, const float *address) { return *const_cast<float *>(address); }
 
-// Runs `body`, compiled a second time for AVX2 if this processor has it.
+// Runs `body`, compiled a second time for AVX2 if this processor has it. On aarch64 all code
+// may use NEON.
 #if defined(__x86_64__)
 template <typename Body>
 __attribute__((target("avx2,fma"), flatten)) void WithAvx2(Body body) {

@@ -71,7 +71,7 @@ class StridedCopy {
 
  private:
   static constexpr int64_t kTile = 32;  // The cache lines of a tile stay in the first cache.
-  typedef uint32_t Four __attribute__((vector_size(16), aligned(1), may_alias));
+  typedef uint32_t Four __attribute__((vector_size(16)));
 
   __attribute__((noinline)) void Walk(int axis, const char *from, char *to) const {
     const Span rows = spans_[axis], columns = spans_[rank_ - 1];
@@ -108,10 +108,12 @@ class StridedCopy {
         // The last block overlaps the one before it.
         const int64_t i = std::min(row, rows.count - 4), j = std::min(column, columns.count - 4);
         auto in = [&](int k) {
-          return *(const Four *)(from + 4 * i + (j + k) * columns.from_step);
+          Four value;
+          std::memcpy(&value, from + 4 * i + (j + k) * columns.from_step, sizeof value);
+          return value;
         };
         auto out = [&](int k, Four value) {
-          *(Four *)(to + 4 * j + (i + k) * rows.to_step) = value;
+          std::memcpy(to + 4 * j + (i + k) * rows.to_step, &value, sizeof value);
         };
         auto low = [](Four a, Four b) { return Four{a[0], b[0], a[1], b[1]}; };
         auto high = [](Four a, Four b) { return Four{a[2], b[2], a[3], b[3]}; };

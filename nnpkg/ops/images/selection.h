@@ -5,7 +5,7 @@
 
 namespace images {
 
-typedef float Quad __attribute__((vector_size(16), aligned(4), may_alias));
+typedef float Quad __attribute__((vector_size(16)));
 typedef int32_t QuadMask __attribute__((vector_size(16)));
 
 inline bool Any(QuadMask mask) {
@@ -64,10 +64,12 @@ class Ranking {
       low = sample_.end()[-1 - static_cast<ptrdiff_t>(rank_)];
     }
     for (size_t at = 0; at < count_; at += kBlock) {
-      const Quad *block = reinterpret_cast<const Quad *>(scores + at);
-      if (at + kBlock <= count_ &&
-          !Any((block[0] > low) | (block[1] > low) | (block[2] > low) | (block[3] > low)))
-        continue;
+      auto above = [&](int first) {
+        Quad four;
+        std::memcpy(&four, scores + at + first, sizeof four);
+        return four > low;
+      };
+      if (at + kBlock <= count_ && !Any(above(0) | above(4) | above(8) | above(12))) continue;
       for (size_t i = at; i < std::min(at + kBlock, count_); ++i)
         if (scores[i] > low && scores[i] <= high)
           heap_.push_back({scores[i], static_cast<int32_t>(i), 0});

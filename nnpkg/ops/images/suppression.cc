@@ -1,4 +1,6 @@
 // Non-max suppression: keeps the best of the boxes that overlap.
+#include "unfused.h"
+
 #include <cfloat>
 
 #include "half.h"

@@ -25,7 +25,8 @@ __attribute__((noinline)) void FindWinners(const Window &window, const T *x, T *
           std::fill_n(winner, channels, start);
           return;
         }
-        for (int32_t c = 0; c < channels; ++c) {
+        const int32_t count = channels;  // Or clang fears that a store changes it.
+        for (int32_t c = 0; c < count; ++c) {
           const int32_t mask = -(cell[c] > best[c]);  // Unlike a branch, this is vectorised.
           winner[c] = (start & mask) | (winner[c] & ~mask);
           best[c] = std::max(best[c], cell[c]);

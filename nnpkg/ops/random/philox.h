@@ -3,6 +3,10 @@
 
 #include "tensorflow.h"
 
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
 namespace tf {
 
 // Each value of the 128-bit counter gives a block of four words.
@@ -18,14 +22,25 @@ struct Philox {
     for (int i = 0; i < kBlocks; ++i, Skip(1))
       a[i] = low, b[i] = low >> 32, c[i] = high, d[i] = high >> 32;
     uint32_t key0 = key, key1 = key >> 32;
-    for (int round = 0; round < 10; ++round, key0 += 0x9E3779B9, key1 += 0xBB67AE85)
-      for (int i = 0; i < kBlocks; ++i) {
-        const uint64_t first = uint64_t{0xD2511F53} * a[i], second = uint64_t{0xCD9E8D57} * c[i];
+    for (int round = 0; round < 10; ++round, key0 += 0x9E3779B9, key1 += 0xBB67AE85) {
+      int i = 0;
+#if defined(__aarch64__)  // Here GCC leaves the plain loop scalar.
+      for (; i + 4 <= kBlocks; i += 4) {
+        const uint32x4x2_t first = Products(kFirst, a + i), second = Products(kSecond, c + i);
+        vst1q_u32(a + i, second.val[1] ^ vld1q_u32(b + i) ^ key0);
+        vst1q_u32(b + i, second.val[0]);
+        vst1q_u32(c + i, first.val[1] ^ vld1q_u32(d + i) ^ key1);
+        vst1q_u32(d + i, first.val[0]);
+      }
+#endif
+      for (; i < kBlocks; ++i) {
+        const uint64_t first = uint64_t{kFirst} * a[i], second = uint64_t{kSecond} * c[i];
         a[i] = (second >> 32) ^ b[i] ^ key0;
         b[i] = second;
         c[i] = (first >> 32) ^ d[i] ^ key1;
         d[i] = first;
       }
+    }
     for (int i = 0; i < kBlocks; ++i, words += 4)
       words[0] = a[i], words[1] = b[i], words[2] = c[i], words[3] = d[i];
   }
@@ -36,6 +51,18 @@ struct Philox {
     Philox{0x02461e293ec8f720, first, second}.Next<1>(mixed);
     return {mixed[0] | uint64_t{mixed[1]} << 32, 0, mixed[2] | uint64_t{mixed[3]} << 32};
   }
+
+ private:
+  static constexpr uint32_t kFirst = 0xD2511F53, kSecond = 0xCD9E8D57;
+
+#if defined(__aarch64__)
+  // Of four words: the low halves, and then the high ones.
+  static uint32x4x2_t Products(uint32_t factor, const uint32_t *words) {
+    const uint32x4_t four = vld1q_u32(words);
+    return vuzpq_u32(vreinterpretq_u32_u64(vmull_n_u32(vget_low_u32(four), factor)),
+                     vreinterpretq_u32_u64(vmull_high_n_u32(four, factor)));
+  }
+#endif
 };
 
 // In [0, 1), from the word's low bits.

@@ -1,4 +1,6 @@
 // The audio front end up to the spectrum, in the fixed-point arithmetic of TFLite Micro.
+#include "unfused.h"
+
 #include <vector>
 
 #include "micro_fft.h"

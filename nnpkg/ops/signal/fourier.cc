@@ -9,7 +9,7 @@ namespace {
 using fourier::Kind;
 
 constexpr int64_t kMaxLength = 1 << 26;
-// Eight lines at once need eight times the memory.
+// Several lines at once need as many times the memory.
 constexpr int64_t kMaxLengthInLanes = 1 << 16;
 
 // Copies the corner that two arrays share. The last size of each counts bytes.
@@ -115,7 +115,7 @@ class Transform : public Op {
     const bool wide = IsWide(node.in(0));
     const bool lanes = !wide && lines.count > 1 && length <= kMaxLengthInLanes;
     auto &made = axes_[axis][lanes];
-    if (!made && lanes) made.reset(new fourier::AxisOf<float, fourier::Eight>(kind, length));
+    if (!made && lanes) made.reset(new fourier::AxisOf<float, fourier::Floats>(kind, length));
     if (!made && wide) made.reset(new fourier::AxisOf<double, double>(kind, length));
     if (!made) made.reset(new fourier::AxisOf<float, double>(kind, length));
     made->Run(node, lines, from, to);

@@ -1,4 +1,5 @@
-// The Fourier transform of any length, on one line of doubles or on eight lines of floats at once.
+// The Fourier transform of any length, on one line of doubles or on several lines of floats at
+// once.
 #pragma once
 
 #include <type_traits>
@@ -7,7 +8,7 @@
 
 namespace fourier {
 
-typedef float Eight __attribute__((vector_size(32)));
+typedef float Floats __attribute__((vector_size(sizeof(ops::Lanes))));
 
 // V is a number, or one number of each line. The lines never mix, so nothing is shuffled.
 template <typename V>
@@ -41,7 +42,7 @@ Complex<T> Root(uint64_t k, uint64_t n) {
 template <typename V>
 class Plan {
  public:
-  using Scalar = std::conditional_t<std::is_same_v<V, Eight>, float, V>;
+  using Scalar = std::conditional_t<std::is_same_v<V, Floats>, float, V>;
   using Value = Complex<V>;
 
   explicit Plan(size_t length) : length_(length), size_(length) {
@@ -71,7 +72,7 @@ class Plan {
   // Runs `body` with the processor's widest vectors, if V can use them.
   template <typename Body>
   static void Fast(Body body) {
-    if constexpr (std::is_same_v<V, Eight>) {
+    if constexpr (std::is_same_v<V, Floats>) {
       ops::Vectorised(body);
     } else {
       body();

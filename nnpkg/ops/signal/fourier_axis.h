@@ -13,11 +13,11 @@ struct Lines {
   size_t given;  // The axis' size in the input. The transform cuts or pads it.
 };
 
-typedef int32_t Places __attribute__((vector_size(32)));
+typedef int32_t Places __attribute__((vector_size(sizeof(Floats))));
 
-// Picks from the sixteen numbers of two vectors.
+// Picks from the numbers of two vectors.
 template <int... kPlaces>
-void Pick(const Eight &a, const Eight &b, Eight &result) {
+void Pick(const Floats &a, const Floats &b, Floats &result) {
 #if defined(__clang__)
   result = __builtin_shufflevector(a, b, kPlaces...);
 #else
@@ -25,27 +25,47 @@ void Pick(const Eight &a, const Eight &b, Eight &result) {
 #endif
 }
 
-// Transposes blocks of 8 x 8. Each next block's rows lie a step further on.
+// From `a` to `b`. It overwrites `a`.
+#if defined(__x86_64__)
+inline void TransposeBlock(Floats (&a)[8], Floats (&b)[8]) {
+  for (int i = 0; i < 8; i += 2) {
+    Pick<0, 8, 1, 9, 4, 12, 5, 13>(a[i], a[i + 1], b[i]);
+    Pick<2, 10, 3, 11, 6, 14, 7, 15>(a[i], a[i + 1], b[i + 1]);
+  }
+  for (int i = 0; i < 4; ++i) {
+    const int first = i / 2 * 4 + i % 2;
+    Pick<0, 1, 8, 9, 4, 5, 12, 13>(b[first], b[first + 2], a[2 * i]);
+    Pick<2, 3, 10, 11, 6, 7, 14, 15>(b[first], b[first + 2], a[2 * i + 1]);
+  }
+  for (int i = 0; i < 4; ++i) {
+    Pick<0, 1, 2, 3, 8, 9, 10, 11>(a[i], a[i + 4], b[i]);
+    Pick<4, 5, 6, 7, 12, 13, 14, 15>(a[i], a[i + 4], b[i + 4]);
+  }
+}
+#else
+inline void TransposeBlock(Floats (&a)[4], Floats (&b)[4]) {
+  for (int i = 0; i < 2; ++i) {
+    Pick<0, 4, 1, 5>(a[i], a[i + 2], b[i]);
+    Pick<2, 6, 3, 7>(a[i], a[i + 2], b[i + 2]);
+  }
+  for (int i = 0; i < 4; ++i) a[i] = b[i];
+  for (int i = 0; i < 4; i += 2) {
+    Pick<0, 4, 1, 5>(a[i], a[i + 1], b[i]);
+    Pick<2, 6, 3, 7>(a[i], a[i + 1], b[i + 1]);
+  }
+}
+#endif
+
+// Transposes square blocks, one vector wide. Each next block's rows lie a step further on.
 __attribute__((noinline)) inline void Transpose(const float *const *from, size_t from_step,
                                                 float *const *to, size_t to_step, size_t blocks) {
   ops::Vectorised([=] {
     for (size_t block = 0; block < blocks; ++block) {
-      Eight a[8], b[8];
-      for (int i = 0; i < 8; ++i) a[i] = *(const ops::Lanes *)(from[i] + block * from_step);
-      for (int i = 0; i < 8; i += 2) {
-        Pick<0, 8, 1, 9, 4, 12, 5, 13>(a[i], a[i + 1], b[i]);
-        Pick<2, 10, 3, 11, 6, 14, 7, 15>(a[i], a[i + 1], b[i + 1]);
-      }
-      for (int i = 0; i < 4; ++i) {
-        const int first = i / 2 * 4 + i % 2;
-        Pick<0, 1, 8, 9, 4, 5, 12, 13>(b[first], b[first + 2], a[2 * i]);
-        Pick<2, 3, 10, 11, 6, 7, 14, 15>(b[first], b[first + 2], a[2 * i + 1]);
-      }
-      for (int i = 0; i < 4; ++i) {
-        Pick<0, 1, 2, 3, 8, 9, 10, 11>(a[i], a[i + 4], b[i]);
-        Pick<4, 5, 6, 7, 12, 13, 14, 15>(a[i], a[i + 4], b[i + 4]);
-      }
-      for (int i = 0; i < 8; ++i) *(ops::Lanes *)(to[i] + block * to_step) = b[i];
+      Floats a[ops::kLanes], b[ops::kLanes];
+      for (size_t i = 0; i < ops::kLanes; ++i)
+        a[i] = *(const ops::Lanes *)(from[i] + block * from_step);
+      TransposeBlock(a, b);
+      for (size_t i = 0; i < ops::kLanes; ++i) *(ops::Lanes *)(to[i] + block * to_step) = b[i];
     }
   });
 }
@@ -107,13 +127,14 @@ class AxisOf : public Axis {
 
   // Moves dense lines into lanes or out of them, by whole blocks. Returns how many numbers of each.
   static size_t MoveBlocks(const Group &at, size_t count, Value *x, bool loads) {
-    if constexpr (kWidth == 8) {
+    if constexpr (kWidth > 1) {
       if (at.stride != 2) return 0;
-      float *block[8];
-      for (size_t i = 0; i < 8; ++i) block[i] = reinterpret_cast<float *>(x) + 8 * i;
-      loads ? Transpose(at.from, 8, block, 64, count / 8)
-            : Transpose(block, 64, at.to, 8, count / 8);
-      return count / 8 * 8;
+      float *block[kWidth];
+      for (size_t i = 0; i < kWidth; ++i) block[i] = reinterpret_cast<float *>(x) + kWidth * i;
+      const size_t blocks = count / kWidth;
+      loads ? Transpose(at.from, kWidth, block, kWidth * kWidth, blocks)
+            : Transpose(block, kWidth * kWidth, at.to, kWidth, blocks);
+      return blocks * kWidth;
     }
     return 0;
   }

@@ -118,6 +118,9 @@ class RealTransform {
  private:
   static void Fours(size_t span, const Z *__restrict w, Z *__restrict z0, Z *__restrict z1,
                     Z *__restrict z2, Z *__restrict z3, int sign) {
+#if defined(__clang__)  // It forgets __restrict when it inlines this.
+#pragma clang loop vectorize(assume_safety)
+#endif
     for (size_t k = 0; k < span; ++k) {
       const Z a = z0[k].Shrunk(4), b = z1[k].Shrunk(4) * w[span + k];
       const Z c = z2[k].Shrunk(4) * w[2 * span + k], d = z3[k].Shrunk(4) * w[3 * span + k];

@@ -1,5 +1,7 @@
 // PoseNet's decoder: from heat maps and offsets to poses. BodyPix's form adds a mask for each pose.
 // Positions are in grid units.
+#include "unfused.h"
+
 #include <array>
 #include <vector>
 
