@@ -21,12 +21,17 @@ ARMHF := build/armhf
 DEBIAN_SUITE ?= forky
 DEBIAN_MIRROR ?= $(or $(firstword $(filter %/debian/,$(shell apt-get indextargets --no-release-info \
   --format '$$(REPO_URI)'))),$(error apt has no Debian mirror here: give DEBIAN_MIRROR=URL))
+BUILD_TOOLS := 'scikit-build-core>=0.11' 'numpy>=2' nlohmann-json cmake ninja
+CONDA_CREATE = $(MICROMAMBA) create --yes --quiet --override-channels --channel conda-forge --prefix
+WHEEL_TOOLS := $(CURDIR)/build/wheel-tools
+# LiteRT's own wheels have this tag.
+MANYLINUX := manylinux_2_27
 # A file's tests stay in one worker, so that what they share is built once. In the order of their
 # names the slow files come early, and the workers end together.
 PARALLEL = --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-install test-pythons test-oldest test-newest test-graphs test-tensorflow test-boards lint docs \
-  sanitize sanitized-build bench
+  sanitize sanitized-build bench wheels test-wheels
 
 demo: $(VENV)/nnpkg.stamp
 	mkdir -p $(DEMO)
@@ -40,6 +45,11 @@ test: $(VENV)/test.stamp
 
 test-install: $(VENV)/test.stamp
 	$(BIN)/python -m pytest -m installs $(ARGS)
+
+wheels: build/wheel-x86_64/stamp build/wheel-aarch64/stamp
+
+test-wheels: wheels $(VENV)/test.stamp
+	$(BIN)/python -m pytest $(PARALLEL) $(ARGS) tests/wheels
 
 test-pythons: test-oldest test-newest
 
@@ -123,7 +133,7 @@ $(BIN)/python:
 
 # With the build's tools in the environment, one build folder lasts, and only changes are compiled.
 $(VENV)/build.stamp: | $(BIN)/python
-	$(BIN)/python -m pip install --quiet 'scikit-build-core>=0.11' 'numpy>=2' nlohmann-json cmake ninja
+	$(BIN)/python -m pip install --quiet $(BUILD_TOOLS)
 	touch $@
 
 INSTALL = PATH=$(abspath $(BIN)):$$PATH $(BIN)/python -m pip install --quiet --no-build-isolation \
@@ -139,25 +149,40 @@ $(VENV)/%.stamp: $(NATIVE) $(VENV)/build.stamp
 
 .PRECIOUS: build/python-%/bin/python
 build/python-%/bin/python:
-	$(MICROMAMBA) create --yes --quiet --prefix $(CURDIR)/build/python-$* \
-	  --override-channels --channel conda-forge python=$* pip
+	$(CONDA_CREATE) $(CURDIR)/build/python-$* python=$* pip
 
-# One wheel for every Python.
-build/wheel/stamp: $(PACKAGED) | $(BIN)/python
+# For native/manylinux/toolchain.cmake. GCC's `specs` would put this folder into every RPATH.
+$(WHEEL_TOOLS)/stamp:
 	rm -rf $(@D)
-	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir $(@D) .
+	$(CONDA_CREATE) $(@D) python=$(OLDEST_PYTHON) pip \
+	  $(foreach arch,64 aarch64,gxx_impl_linux-$(arch)=14 sysroot_linux-$(arch)=2.28)
+	rm $(@D)/lib/gcc/*/*/specs
+	$(CONDA_CREATE) $(@D)/libstdcxx --no-deps \
+	  libstdcxx-ng=8.5 libstdcxx-devel_linux-64=8.5 libstdcxx-devel_linux-aarch64=8.5
+	$(@D)/bin/python -m pip install --quiet $(BUILD_TOOLS) 'auditwheel>=6.8' patchelf
+	touch $@
+
+# One wheel for every Python. auditwheel finds the oldest tag that fits, which must be MANYLINUX.
+build/wheel-%/stamp: $(PACKAGED) native/manylinux/toolchain.cmake $(WHEEL_TOOLS)/stamp
+	rm -f $(@D)/*.whl dist/*_$*.whl
+	PATH=$(WHEEL_TOOLS)/bin:$$PATH NNPKG_WHEEL_TOOLS=$(WHEEL_TOOLS) NNPKG_WHEEL_ARCH=$* \
+	  _PYTHON_HOST_PLATFORM=linux-$* python -m pip wheel --quiet --no-deps --no-build-isolation \
+	  --config-settings build-dir=$(@D)/build --wheel-dir $(@D) \
+	  --config-settings cmake.toolchain-file=$(CURDIR)/native/manylinux/toolchain.cmake .
+	PATH=$(WHEEL_TOOLS)/bin:$$PATH auditwheel repair --plat auto --wheel-dir dist $(@D)/*.whl
+	ls dist/*$(MANYLINUX)_$**.whl
 	touch $@
 
 # A new build has the old one's version, so pip would keep that.
 INSTALL_WHEEL = $(@D)/bin/python -m pip uninstall --quiet --yes nnpkg && \
-  $(@D)/bin/python -m pip install --quiet --prefer-binary "$$(echo build/wheel/*.whl)[test]"
+  $(@D)/bin/python -m pip install --quiet --prefer-binary "$$(echo dist/*_x86_64.whl)[test]"
 
-build/python-%/latest.stamp: build/wheel/stamp | build/python-%/bin/python
+build/python-%/latest.stamp: build/wheel-x86_64/stamp | build/python-%/bin/python
 	$(INSTALL_WHEEL)
 	touch $@
 
 # Each "name>=version" among the project's dependencies becomes the constraint name==version.
-build/python-%/lowest.stamp: build/wheel/stamp | build/python-%/bin/python
+build/python-%/lowest.stamp: build/wheel-x86_64/stamp | build/python-%/bin/python
 	sed -n '/^\[project\]/,/^\[tool\./p' pyproject.toml | \
 	  grep -oE '"[A-Za-z][A-Za-z0-9_-]*>=[0-9.]+' | sed 's/"//; s/>=/==/' > $(@D)/lowest.txt
 	$(INSTALL_WHEEL) --constraint $(@D)/lowest.txt

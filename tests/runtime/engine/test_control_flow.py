@@ -148,6 +148,15 @@ def test_a_signature_whose_subgraph_is_also_a_branch():
             same(session.run([NO, X[:3]]), [abs(X[:3])])
 
 
+def test_a_branch_with_a_scalar_input_run_as_a_signature():
+    model, x = two_branches(op("Twice"), op("ABS"), shape=()), np.array(-3, np.float32)
+    with nnpkg.Session(model.save(), ops=registry(Twice=lambda x: x * 2)) as session:
+        for _ in range(2):
+            same(session.run([YES, x]), [x * 2])
+            same(session.run({"x": x + 1}, "branch1"), [x * 2 + 2])
+            same(session.run({"x": x}, "branch2"), [-x])
+
+
 def stablehlo(model, op, inputs, outputs, table, **options):
     model.builtin(op, inputs, outputs)
     node = model.graph.operators[-1]
