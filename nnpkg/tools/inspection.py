@@ -54,6 +54,7 @@ def _tensor(spec: TensorSpec | None) -> dict[str, Any] | None:
         "dtype": dtype_name(spec.dtype),
         "shape": spec.shape,
         "shape_signature": spec.shape_signature,
+        "has_rank": spec.has_rank,
         "quantization": spec.quantization and _plain(vars(spec.quantization)),
     }
 
@@ -172,6 +173,12 @@ def describe_package(
     }
 
 
+def _type(tensor: dict[str, Any]) -> str:
+    if not tensor["has_rank"]:
+        return f"{tensor['dtype']} of any rank"
+    return describe(tensor["dtype"], tensor["shape_signature"])
+
+
 def _interface_lines(owner: dict[str, Any], indent: str) -> list[str]:
     def quantization(found: dict[str, Any] | None) -> str:
         if not found:
@@ -184,7 +191,7 @@ def _interface_lines(owner: dict[str, Any], indent: str) -> list[str]:
         [
             f"{side} {at}",
             tensor["name"],
-            describe(tensor["dtype"], tensor["shape_signature"]),
+            _type(tensor),
             quantization(tensor["quantization"]),
         ]
         for side in ("input", "output")
@@ -205,9 +212,7 @@ def _model_lines(model: dict[str, Any]) -> Iterator[str]:
     yield "  ops: " + ", ".join(f"{op} x{count}" for op, count in model["op_counts"].items())
     for node in model["custom_nodes"]:
         ins, outs = (
-            ", ".join(
-                describe(t["dtype"], t["shape_signature"]) if t else "omitted" for t in node[side]
-            )
+            ", ".join(_type(tensor) if tensor else "omitted" for tensor in node[side])
             for side in ("inputs", "outputs")
         )
         options = json.dumps(node["options"])

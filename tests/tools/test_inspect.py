@@ -28,6 +28,14 @@ def test_inspect_real_models():
     assert "NOBODY (it holds code compiled" in text and len(text) < 2000
 
 
+def test_an_unknown_rank_is_told_from_a_scalar():
+    model = chain("ABS", shape=())
+    model.graph.tensors[1].hasRank = True
+    lines = cli("inspect", model.save()).stdout.splitlines()
+    assert next(line for line in lines if "input 0" in line).endswith("float32 of any rank")
+    assert next(line for line in lines if "output 0" in line).endswith("float32[]")
+
+
 def test_names_stay_text():
     name = '\x1b[2J\u202e"><script>&\\"];\n'
     model = chain(name, options={name[:4]: name})
