@@ -118,9 +118,8 @@ NNFW_STATUS Describe(nnfw_session *session, const char *name, Side side, uint32_
     if (size < sizeof(size_t)) Refuse("set the tensor's struct_size to sizeof(nnpkg_tensor).");
     const End &end = EndAt(self, side, index);
     const Tensor &tensor = *end.tensor;
-    const bool is_known = !std::count(end.shape.begin(), end.shape.end(), -1);
     const double count =
-        is_known ? std::clamp<double>(ElementCount(end.shape), 0, SIZE_MAX / 256) : 0;
+        IsKnown(end.shape) ? std::clamp<double>(ElementCount(end.shape), 0, SIZE_MAX / 256) : 0;
     nnpkg_tensor made{};
     made.struct_size = size;
     made.data = const_cast<void *>(end.result);

@@ -46,7 +46,7 @@ void LoadKernel(Step &step) {
   void *library = nnpkg_open_library(path.c_str(), &error);
   if (!library)
     Refuse(step.label, ": its kernel cannot be loaded: ", error,
-           ". Use the libnnpkg.so that was deployed with this package.");
+           ". Copy the ops/ that was deployed with this package into ", RuntimeFolder(), ".");
   About(path, [&] { FindIn(library, step); });
 }
 

@@ -236,6 +236,9 @@ class Finder {
       }
     if (OpIndex().count("Flex" + code.name))
       hint += Text("If it is TensorFlow's op: ", kDeploy, " ");
+    else if (hint.empty() && package_.plan.empty() && Exists(RuntimeFolder() + "/package"))
+      hint =
+          Text("This folder has only a part of the op library. If the rest has it: ", kDeploy, " ");
     return false;
   }
 

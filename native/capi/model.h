@@ -1,6 +1,7 @@
 // What the C library reads of a .tflite or .circle model.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "flatbuffer.h"
@@ -94,6 +95,8 @@ struct Model {
 };
 
 void CheckModel(Model &);  // It also sets `can_run`.
+
+inline bool IsKnown(const Shape &shape) { return !std::count(shape.begin(), shape.end(), -1); }
 
 inline double ElementCount(const Shape &shape) {
   double count = 1;

@@ -93,7 +93,9 @@ void ReadCode(Package &package, const Folder &folder) {
 void ReadFolder(Package &package, const Folder &folder) {
   if (!folder.Has(kManifestFile))
     Refuse(package.path, ": it has no ", kManifestFile, ", so it is not a package. ",
-           "Give a model's file, or make a package with `nnpkg pack MODEL -o OUT`.");
+           folder.Has(Text("package/", kManifestFile))
+               ? "It is a deployed folder: give its folder `package`."
+               : "Give a model's file, or make a package with `nnpkg pack MODEL -o OUT`.");
   const Manifest &manifest = package.manifest = folder.Parse(kManifestFile, ReadManifest);
   for (size_t at = 0; at < manifest.models.size(); ++at) {
     const std::string &name = manifest.models[at];

@@ -6,8 +6,6 @@
 namespace nnpkg::capi {
 namespace {
 
-bool IsKnown(const Shape &shape) { return !std::count(shape.begin(), shape.end(), -1); }
-
 bool Overlap(const End &a, const End &b) {
   const auto first = reinterpret_cast<uintptr_t>(a.buffer),
              other = reinterpret_cast<uintptr_t>(b.buffer);
@@ -62,7 +60,7 @@ void Session::SetShape(End &input, Shape shape) {
       ElementCount(shape) > INT32_MAX || ElementCount(shape) * 16 > SIZE_MAX ||
       (shape.empty() ? !input.shape.empty() : tensor.shape.empty() && tensor.has_rank))
     Refuse("input '", tensor.name, "' is ", tensor.signature, ", and cannot become ", shape,
-           ". Keep its rank, and give sizes above 0.");
+           ". Give sizes above 0, and none only for a scalar.");
   input.shape = std::move(shape);
 }
 

@@ -17,7 +17,7 @@ constexpr char kUsage[] = R"(Usage: run -i X.npy... -o OUT
 
 Runs the package in this program's folder, and writes OUT/0.npy, OUT/1.npy...
 
-  -i FILE...   A .npy file for each input, in order, or as NAME=FILE.
+  -i FILE...   A .npy file for each input, in order, or as NAME=FILE or POSITION=FILE.
   -o FOLDER    Where the outputs go.
   --any-shape  Lets an input's fixed dimensions change too.
   --runs N     Also makes N more runs, and prints the mean time of one.
@@ -37,6 +37,12 @@ struct Arguments {
   exit(2);
 }
 
+// -1 unless the text is one to nine digits.
+int Number(const std::string &text) {
+  const bool is_one = text.size() - 1 < 9 && text.find_first_not_of("0123456789") == text.npos;
+  return is_one ? std::stoi(text) : -1;
+}
+
 Arguments Parse(const std::vector<std::string> &words) {
   Arguments result;
   for (size_t at = 0; at < words.size(); ++at) {
@@ -51,7 +57,7 @@ Arguments Parse(const std::vector<std::string> &words) {
     } else if (!has_value()) {
       Misused(word + " needs a value.");
     } else if (word == "--runs") {
-      if ((result.runs = atoi(words[++at].c_str())) < 1) Misused("--runs needs a number above 0.");
+      if ((result.runs = Number(words[++at])) < 1) Misused("--runs needs a number above 0.");
     } else if (word == "-o" || word == "--output") {
       result.output = words[++at];
     } else {
@@ -85,6 +91,15 @@ struct Described : nnpkg_tensor {
   std::string text;
 };
 
+// A name that is a number goes before a position.
+uint32_t PositionOf(nnfw_session *session, const std::string &name, uint32_t count) {
+  for (uint32_t at = 0; at < count; ++at)
+    if (name == Described(nnpkg_describe_input, session, at).name) return at;
+  uint32_t index = Number(name);
+  if (index >= count) Check(nnfw_input_tensorindex(session, name.c_str(), &index));
+  return index;
+}
+
 // The file for each input.
 std::vector<std::string> InOrder(nnfw_session *session, const std::vector<std::string> &given) {
   uint32_t count, index;
@@ -96,7 +111,7 @@ std::vector<std::string> InOrder(nnfw_session *session, const std::vector<std::s
       unnamed.push_back(word);
       continue;
     }
-    Check(nnfw_input_tensorindex(session, word.substr(0, equals).c_str(), &index));
+    index = PositionOf(session, word.substr(0, equals), count);
     files[index] = word.substr(equals + 1);
   }
   if (given.size() != count ||
@@ -113,7 +128,7 @@ std::vector<std::string> InOrder(nnfw_session *session, const std::vector<std::s
 
 Array ReadInput(nnfw_session *session, uint32_t index, const std::string &path, bool any_shape) {
   const Described input(nnpkg_describe_input, session, index);
-  Array array = ReadNpy(path, input.dtype);
+  Array array = ReadNpy(path, input);
   const std::vector<int32_t> &shape = array.shape;
   if (std::equal(shape.begin(), shape.end(), input.dims, input.dims + input.rank)) return array;
   auto fits = [&](int32_t size, int32_t wanted) {
@@ -176,6 +191,9 @@ void Run(const std::string &folder, const Arguments &arguments) {
   if (const std::string pin = folder + "/trusted-digest"; Exists(pin)) {
     const std::string digest = ReadFile(pin);
     Check(nnpkg_trust(session, digest.substr(0, digest.find_first_of(" \r\n")).c_str()));
+  } else if (Exists(folder + "/package/custom_op")) {
+    throw std::runtime_error(
+        pin + " is missing, so the package's code is not trusted. Copy the whole folder again.");
   }
   Check(nnfw_load_model_from_file(session, (folder + "/package").c_str()));
   std::vector<Array> inputs;

@@ -99,7 +99,8 @@ std::string ReadFile(const std::string &path) {
   return content;
 }
 
-Array ReadNpy(const std::string &path, int dtype) {
+Array ReadNpy(const std::string &path, const nnpkg_tensor &input) {
+  const int dtype = input.dtype;
   const std::string file = ReadFile(path);
   if (file.size() < 12 || file.compare(0, kMagic.size(), kMagic))
     Refuse(path, "it is not a .npy file. Save one array with numpy.save.");
@@ -117,8 +118,15 @@ Array ReadNpy(const std::string &path, int dtype) {
   if (!is_text && descr.substr(1) != DtypeOf(dtype).descr) {
     std::string held(descr);
     for (const Dtype &each : kDtypes) held = descr.substr(1) == each.descr ? each.name : held;
-    Refuse(path, "it holds " + held + ", and the input is " + DtypeOf(dtype).name +
-                     ". Save it with .astype('" +
+    std::string first;
+    if (kind == 'f' && input.num_scales == 1) {
+      char text[96];
+      snprintf(text, sizeof text, "Quantize real values as round(x / %.9g + %d), clipped. ",
+               input.scales[0], input.zero_points[0]);
+      first = text;
+    }
+    Refuse(path, "it holds " + held + ", and the input is " + DtypeOf(dtype).name + ". " + first +
+                     "Save it with .astype('" +
                      (dtype == NNPKG_STRING ? "S" : DtypeOf(dtype).name) + "').");
   }
   Array array{{}, file.substr(start + header.size())};

@@ -11,8 +11,8 @@ struct Array {
   std::string bytes;  // As the engine lays them out.
 };
 
-// The file must hold that dtype. A string tensor takes bytes or text.
-Array ReadNpy(const std::string &path, int dtype);
+// The file must hold the input's dtype. A string tensor takes bytes or text.
+Array ReadNpy(const std::string &path, const nnpkg_tensor &input);
 void WriteNpy(const std::string &path, const nnpkg_tensor &);
 
 std::string ReadFile(const std::string &path);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -41,6 +42,15 @@ def check_symbol(op: str, symbol: str, place: str) -> None:
     """Refuses a getter. Called as an eval function, it would leave the outputs unwritten."""
     if _is_getter(symbol) and symbol != identifier(op) + "Eval":
         raise _getter_refusal(symbol, op, place)
+
+
+def record_of(sha256: str, offers: Sequence[Declaration]) -> FileRecord:
+    """The record that makes a file offer just these."""
+    return FileRecord(
+        sha256,
+        {offer.name: offer.symbol for offer in offers if offer.symbol} or None,
+        tuple(offer.dumps() for offer in offers if not offer.symbol),
+    )
 
 
 class KernelFile:

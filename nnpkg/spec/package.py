@@ -204,12 +204,11 @@ def _read_from(source: Source | None, path: str) -> Package:
             package.models.append(read_model(blob, path))
         return package
     if not source.exists(manifest_file.PATH):
-        raise refusal(
-            "manifest-missing",
-            path,
-            f"it has no {manifest_file.PATH}, so it is not a package",
-            "Make one with `nnpkg pack MODEL -o OUT`.",
-        )
+        remedy = "Make one with `nnpkg pack MODEL -o OUT`."
+        if source.exists(f"package/{manifest_file.PATH}"):
+            remedy = "It is a deployed folder: give its folder `package`."
+        message = f"it has no {manifest_file.PATH}, so it is not a package"
+        raise refusal("manifest-missing", path, message, remedy)
     findings: list[Finding] = []
     raw = source.read(manifest_file.PATH).data
     manifest = parse_manifest(raw, source.place(manifest_file.PATH), findings)

@@ -24,7 +24,7 @@ def is_zip_name(path: str) -> bool:
     return path.lower().endswith((".zip", ".nnpkg"))
 
 
-def _holds(folder: str, path: str) -> bool:
+def holds(folder: str, path: str) -> bool:
     return os.path.join(os.path.realpath(path), "").startswith(os.path.join(folder, ""))
 
 
@@ -32,10 +32,10 @@ def check_apart(path: str, inputs: Iterable[str]) -> None:
     """Refuses an output that holds an input, or lies in one."""
     real = os.path.realpath(path)
     for given in inputs:
-        if _holds(real, given) or _holds(real, os.path.dirname(given) or "."):
+        if holds(real, given) or holds(real, os.path.dirname(given) or "."):
             message = f"it holds the input {given}"
             raise refusal("output-exists", path, message, "Choose another output.")
-        if os.path.isdir(given) and _holds(os.path.realpath(given), real):
+        if os.path.isdir(given) and holds(os.path.realpath(given), real):
             message = f"it lies inside the input {given}"
             raise refusal("output-exists", path, message, "Choose another output.")
 
@@ -48,7 +48,7 @@ def check_destination(path: str, inputs: Iterable[str], force: bool) -> None:
         source = open_source(path)
     except PackageError:
         source = None
-    if not (source and source.exists(manifest.PATH)) or _holds(os.path.realpath(path), "."):
+    if not (source and source.exists(manifest.PATH)) or holds(os.path.realpath(path), "."):
         message = "it exists, and is not a package that can be replaced"
         raise refusal("output-exists", path, message, "Choose another output, or remove it.")
     if not force:

@@ -16,7 +16,7 @@ from ..spec.compiled_ops import COMPILED_OPS
 from ..spec.config import parse_config
 from ..spec.declaration import Declaration
 from ..spec.errors import PackageError, UnresolvedOpError, errors_in, refusal
-from ..spec.kernel_file import KernelFile, check_symbol
+from ..spec.kernel_file import KernelFile, check_symbol, record_of
 from ..spec.manifest import FileRecord, Manifest, Port, Wiring
 from ..spec.package import Package, StrPath, model_type, open_package, open_source, read_model
 from ..spec.source import package_name, read_file
@@ -43,6 +43,11 @@ def _port(text: str) -> Port:
     if (port := Port.parse(text)) is None:
         raise refusal("usage", text, "it is not MODEL:SUBGRAPH:POSITION", "Write it as in 0:0:0.")
     return port
+
+
+def _slot(file: KernelFile) -> object:
+    """Files with the same slot compete for an op. The others are each other's fallbacks."""
+    return (file.library.target, file.library.build_type) if file.library else file.is_python
 
 
 class _Draft:
@@ -129,15 +134,28 @@ class _Draft:
         while not name or name in self.new_names:  # Two ids can make one file name.
             name = library_name(stem, file, target, options) if target else f"{stem}.py"
             name, stem = f"custom_op/{name}", stem + "_"
-        record = FileRecord(
-            file.sha256,
-            {offer.name: offer.symbol for offer in offers if offer.symbol} or None,
-            tuple(offer.dumps() for offer in offers if not offer.symbol),
-        )
         self.files[name] = blob = Blob(file.content())
         self.new_names.add(name)
-        kept = [old for old in self.package.code if old.name != name]
-        self.package.code = [*kept, KernelFile(name, blob, op.path, record)]
+        new = KernelFile(name, blob, op.path, record_of(file.sha256, offers))
+        others = (self._superseded(old, new) for old in self.package.code if old.name != name)
+        self.package.code = [*filter(None, others), new]
+
+    def _superseded(self, old: KernelFile, new: KernelFile) -> KernelFile | None:
+        """What is left of `old` without the ops of `new`, which it could otherwise outrank."""
+        if _slot(old) != _slot(new):
+            return old
+        try:
+            offers = old.declarations
+        except PackageError:
+            return old  # The checks report it.
+        kept = [each for each in offers if not any(map(each.overlaps, new.declarations))]
+        if len(kept) == len(offers):
+            return old
+        if not kept:
+            del self.files[old.name]
+            return None
+        record = record_of(old.record.sha256 if old.record else old.sha256, kept)
+        return KernelFile(old.name, self.files[old.name], old.place, record)
 
     def write(self, output: str) -> None:
         package, records = self.package, {}

@@ -145,6 +145,7 @@ def empty_slice():
         (empty_slice(), "runs this form of it wrongly", X[:0]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*no node uses it")
 def test_what_needs_a_plan_is_refused_and_runs_once_deployed(native, model, why, expected):
     package = nnpkg.pack(model.save(), "p", ops=[native])
     with pytest.raises(Refused, match=f"{why}.*`nnpkg deploy`"):

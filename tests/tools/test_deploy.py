@@ -12,9 +12,18 @@ import pytest
 import nnpkg
 
 from builder import Model, chain, counting_loop
-from helpers import FILLED, HOST, TEN, X, cli, data, run, same, sh, write
+from c_api import Refused, run_in_c
+from helpers import FILLED, HOST, TEN, X, cli, data, need_tool, run, same, sh, write
 
 pytestmark = pytest.mark.python_independent
+
+
+NEWER = """
+#include "nnfw_experimental.h"
+extern "C" void FillFromEval(nnfw_custom_kernel_params *node, char *, size_t) {
+  for (int at = 0; at < 10; ++at) static_cast<float *>(node->outputs[0].allocation)[at] = 42;
+}
+"""
 
 
 def run_deployed(inputs, *options, folder="d", status=0):
@@ -68,6 +77,8 @@ def test_trust_is_asked_for_and_pins_the_code(package):
     cli("deploy", package, "-o", "d", "--trust-digest", digest)
     write("d/package/custom_op/more.so", b"other code")
     assert "not what you pinned" in run_deployed([TEN], status=1)
+    os.remove("d/trusted-digest")
+    assert "trusted-digest is missing" in run_deployed([TEN], status=1)
 
 
 def test_nodes_that_need_python_are_listed_and_nothing_is_written():
@@ -78,7 +89,10 @@ def test_nodes_that_need_python_are_listed_and_nothing_is_written():
     with pytest.raises(nnpkg.UnresolvedOpError) as error:
         nnpkg.deploy(package, "d", trust=True)
     assert re.findall(r"(\w+) \(node \d\) needs Python", str(error.value)) == ["Own", "FlexSinh"]
-    assert not Path("d").exists()
+    assert not Path("d").exists() and "--allow-missing" in str(error.value)
+    nnpkg.deploy(package, "d", allow_missing=True)
+    assert not Path("d/package/custom_op").exists()
+    assert "Register one with nnfw_register_custom_op_info" in run_deployed([X], status=1)
 
 
 def test_what_cannot_run_is_refused_here(package, native):
@@ -96,6 +110,17 @@ def test_what_cannot_run_is_refused_here(package, native):
     cli("deploy", "model.tflite", "-o", "d", "--allow-missing")
 
 
+def test_a_compiler_for_another_target_is_refused():
+    """This stand-in answers at once, with a library that a real cross compiler made."""
+    compiler = need_tool("arm-linux-gnueabihf-gcc")
+    sh(compiler, "-shared", write("empty.c", "int x;"), "-o", built := Path("arm.so").resolve())
+    script = f'#!/bin/sh\nwhile [ $# != 0 ]; do [ "$1" != -o ] || cp {built} "$2"; shift; done'
+    Path(write("cc", script)).chmod(0o755)
+    with pytest.raises(nnpkg.PackageError, match=r"made code for armv7l, not .* Give --cc"):
+        nnpkg.deploy(chain("NEG").save(), "d", cc=os.path.abspath("cc"))
+    assert not Path("d").exists()
+
+
 def test_nothing_of_the_users_is_replaced():
     def deploy(output, *options, status=1):
         return cli("deploy", "model.tflite", "-o", output, *options, status=status).stderr
@@ -108,8 +133,44 @@ def test_nothing_of_the_users_is_replaced():
     deploy("d", status=0)
     assert "--force" in deploy("d")
     deploy("d", "--force", status=0)
-    write("d/results/0.npy", "precious")
-    assert "it holds results" in deploy("d", "--force")
+    sh("sha256sum", "--check", "SHA256SUMS", cwd="d")
+    for name in ("results/0.npy", "package/labels.txt", "lib/libmine.so", "include/nnfw.h"):
+        write(f"d/{name}", "precious")
+        assert name in deploy("d", "--force") and Path("d", name).read_text() == "precious"
+
+
+def test_the_current_folder_is_not_replaced(monkeypatch):
+    model = Path(chain("NEG").save()).resolve()
+    os.mkdir("empty")
+    monkeypatch.chdir("empty")
+    assert "Deploy from outside it" in cli("deploy", model, "-o", ".", status=1).stderr
+
+
+def test_a_deployed_folder_is_told_from_its_package():
+    cli("deploy", chain("NEG").save(), "-o", "d")
+    assert "give its folder `package`" in cli("run", "d", status=1).stderr
+    with pytest.raises(Refused, match="give its folder `package`"):
+        run_in_c("d", [X])
+
+
+def test_one_library_serves_two_packages_once_it_has_their_ops():
+    first = nnpkg.deploy(chain("FlexErf").save(), "first")
+    second = nnpkg.deploy(data("converted/lstm_dyn.tflite"), "second")
+    shutil.rmtree(first / "package")
+    shutil.copytree(second / "package", first / "package")
+    case = np.load(data("converted/lstm_dyn.npz"))
+    assert "Copy the ops/" in run_deployed([case["in0"]], folder=first, status=1)
+    shutil.copytree(second / "ops", first / "ops", dirs_exist_ok=True)
+    np.testing.assert_allclose(run_deployed([case["in0"]], folder=first)[0], case["out0"], 0, 2e-5)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_kernel_that_is_packed_later_replaces_a_deployed_one(package, shared):
+    cli("deploy", package, "-o", "d", "--trust")
+    newer = write("newer.cc", NEWER)
+    again = nnpkg.pack("d/package", "again", ops={"FillFrom": newer}, shared=shared)
+    same(run(again, [TEN], trust=True), [np.full(10, 42, "f4")])
+    assert len(os.listdir(again / "custom_op")) == 1
 
 
 def test_a_zip_with_a_config_in_utf16():
@@ -137,6 +198,14 @@ def test_run_takes_text_names_and_scalars():
     expected = [np.char.encode(words), np.int32(7)]
     same(run_deployed([words, np.int32(7)]), expected)
     same(run_deployed([], "-i", "n=1.npy", "0.npy", "--runs", "2"), expected)
+    same(run_deployed([], "-i", "1=1.npy", "0=0.npy"), expected)
+    assert "needs a number" in run_deployed([], "--runs", "2x", status=2)
+
+
+def test_run_says_how_to_quantize():
+    model = Model()
+    cli("deploy", model.output(model.input((4,), "uint8", quant=([0.5], [7]))).save(), "-o", "d")
+    assert "round(x / 0.5 + 7)" in run_deployed([X], status=1)
 
 
 def test_run_says_what_is_wrong():

@@ -222,3 +222,14 @@ def test_a_large_model_shows_progress_and_runs_from_a_zip():
     assert b"large.tflite  [#" in os.read(ours, 4096)
     os.close(ours), os.close(terminal)
     same(run("p.zip", [X]), [-X])
+
+
+def test_a_new_kernel_replaces_one_op_of_a_library_and_leaves_the_rest(native):
+    package = nnpkg.pack(chain("AddOne", "AddSome").save(), "p", ops=[native])
+    newer = """
+        #include "nnfw_experimental.h"
+        void AddOneEval(nnfw_custom_kernel_params *node, char *options, size_t size) {
+          for (int at = 0; at < 4; ++at) ((float *)node->outputs[0].allocation)[at] = 42;
+        }"""
+    again = nnpkg.pack(package, "again", ops=[write("newer.c", newer)])
+    same(run(again, [X], trust=True), [np.full(4, 42.5, "f4")])

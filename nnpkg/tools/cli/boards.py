@@ -16,7 +16,7 @@ from .shared import board_options, chosen_trust, trust_options
 @click.option("-o", "--output", required=True, metavar="DIR", help="The folder to write.")
 @board_options
 @trust_options
-@click.option("--allow-missing", is_flag=True, help="Leave ops without a kernel to a C app.")
+@click.option("--allow-missing", is_flag=True, help="Leave ops without a native kernel to a C app.")
 @click.option("--force", is_flag=True, help="Replace an earlier deployed folder.")
 def deploy(path: str, output: str, trust: bool, trust_digest: str | None, **rest: Any) -> None:
     """Write a folder that runs a package on a board, with no Python."""

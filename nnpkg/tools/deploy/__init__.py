@@ -11,33 +11,18 @@ from ...runtime.loading.trust import Trust, check_trust_argument, require_trust
 from ...runtime.paths import get_include
 from ...spec.blob import Blob
 from ...spec.errors import PackageError, errors_in, refusal
-from ...spec.manifest import PLAN_PATH
 from ...spec.package import StrPath, open_package
 from ...spec.target import Target
 from ..dry_run import dry_run
-from ..output import PackageWriter, check_apart, replacing
+from ..output import PackageWriter, replacing
 from ..progress import chunks_with_progress
+from .destination import CHECKSUMS, check_destination, checksums
 from .engine import engine_files, licence_of
 from .package import deployed_package
 from .plan import native_plan
 from .runtime import runtime_files
 
 _PIN = "trusted-digest"
-_CONTENTS = {"include", "lib", "licenses", "ops", "package", "run", _PIN}
-
-
-def _check_destination(output: str, inputs: list[str], force: bool) -> None:
-    check_apart(output, inputs)
-    if not os.path.lexists(output) or (os.path.isdir(output) and not os.listdir(output)):
-        return
-    if not os.path.exists(os.path.join(output, "package", PLAN_PATH)):
-        message = "it exists, and is not a deployed folder"
-        raise refusal("output-exists", output, message, "Choose another output, or remove it.")
-    if strays := sorted(set(os.listdir(output)) - _CONTENTS):
-        message = f"it holds {', '.join(strays[:5])}, which deploy did not write"
-        raise refusal("output-exists", output, message, "Move that away, or choose another output.")
-    if not force:
-        raise refusal("output-exists", output, "it exists", "Give --force to replace it.")
 
 
 def _own_files() -> dict[str, bytes]:
@@ -73,8 +58,8 @@ def deploy(
         engine: The target's `libLiteRt.so`, or a library with TFLite's classic C API. Default: the
             one in LiteRT's wheel for the target.
         cc: The compiler for the target. Default: ziglang for another target.
-        allow_missing: Leaves custom ops that have no kernel to a C app, which registers its own.
-        force: Replaces `output`, if it is a deployed folder with nothing added.
+        allow_missing: Leaves custom ops that have no native kernel to a C app to register.
+        force: Replaces `output`, if it is a deployed folder with nothing added or changed.
 
     Returns:
         The path of the folder.
@@ -95,7 +80,8 @@ def deploy(
         message = f"nnpkg's runtime is only for Linux, not {board.os}"
         raise refusal("target-unknown", str(board), message, f"Give {board.arch}-linux.")
     package, library = open_package(path), os.fspath(engine) if engine else None
-    _check_destination(output, [package.path, *filter(None, [library])], force)
+    inputs = [package.path, *filter(None, [library])]
+    check_destination(output, inputs, force)
     plan = native_plan(package, board, allow_missing)
     require_trust(package, plan.package_files, (), trust)
     # What this machine's engine refuses would otherwise show only on the board.
@@ -110,8 +96,13 @@ def deploy(
         files[_PIN] = f"{digest}\n".encode()
     blobs = {name: Blob(content) for name, content in files.items()}
     blobs |= {f"package/{name}": blob for name, blob in contents.items()}
+    if toolchain:
+        check_destination(output, inputs, force)  # Compiling took a while.
     with replacing(output) as new, PackageWriter(new, as_zip=False) as writer:
-        for name, blob in blobs.items():
-            writer.add(name, chunks_with_progress(blob, name), len(blob.data))
+        digests = {
+            name: writer.add(name, chunks_with_progress(blob, name), len(blob.data))
+            for name, blob in blobs.items()
+        }
+        writer.add(CHECKSUMS, [text := checksums(digests)], len(text))
         os.chmod(os.path.join(new, "run"), 0o755)
     return Path(output)

@@ -42,6 +42,16 @@ def _words(command: str, option: str) -> list[str]:
         raise refusal("usage", option, str(error).lower(), "Quote it as for a shell.") from None
 
 
+def _advice(board: Board, crashed: bool, said: str) -> list[str]:
+    if "Invalid ELF image" in said or "Exec format error" in said:
+        return ["Give --target with that machine's architecture, as in --target aarch64-linux."]
+    if crashed and "qemu-aarch64" in (board.runner or ""):
+        return [
+            "Under qemu -L ROOT, LiteRT crashes unless ROOT/proc/cpuinfo is an Arm processor's."
+        ]
+    return []
+
+
 def _call(command: Sequence[str], board: Board, given: bytes = b"") -> bytes:
     where = board.ssh or board.runner or "this machine"
     try:
@@ -60,7 +70,7 @@ def _call(command: Sequence[str], board: Board, given: bytes = b"") -> bytes:
     if done.returncode:
         crash = crash_name(done.returncode)
         what = f"it crashed with {crash}" if crash else f"it ended with status {done.returncode}"
-        raise KernelError(f"On {where}, {what}:", said)
+        raise KernelError(f"On {where}, {what}:", said, *_advice(board, bool(crash), said))
     return done.stdout
 
 

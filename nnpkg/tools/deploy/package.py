@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from ...spec.blob import Blob
-from ...spec.kernel_file import KernelFile
+from ...spec.kernel_file import KernelFile, record_of
 from ...spec.manifest import PATH, PLAN_PATH, FileRecord
 from ...spec.package import Package
 from ...spec.source import read_file
@@ -19,12 +19,7 @@ def _linked(file: KernelFile, target: Target, cc: str | None) -> KernelFile:
     options = BuildOptions((target,), shared=True, compilers=(cc,) if cc else (), ldflags=LINK_MODE)
     linked = finish_library(file, target, options)
     # The record comes from the archive, so that it names the same kernels as the plan.
-    offers = file.declarations
-    record = FileRecord(
-        linked.sha256,
-        {offer.name: offer.symbol for offer in offers if offer.symbol} or None,
-        tuple(offer.dumps() for offer in offers if not offer.symbol),
-    )
+    record = record_of(linked.sha256, file.declarations)
     name = file.name.rpartition(".")[0] + ".so" if linked is not file else file.name
     return KernelFile(name, Blob(linked.content()), file.place, record)
 

@@ -21,6 +21,10 @@ from ...spec.subgraph_calls import reachable
 from ...spec.target import Target
 
 _FORMAT = 1
+_WAYS_OUT = (
+    "deploy has no --op or --provider: add kernels with `nnpkg pack --op`, "
+    "or give --allow-missing to leave custom ops to your C app."
+)
 
 
 class NativePlan(NamedTuple):
@@ -70,16 +74,21 @@ class NativePlan(NamedTuple):
         ).encode()
 
 
+def _is_python(step: Step) -> bool:
+    return not step.kernel.native_form(step.node) if step.delegated else step.node.op in GENAI_OPS
+
+
+def _leaving_to_the_app(plan: Plan) -> Plan:
+    """An app can register kernels for custom ops only."""
+    steps = [step for step in plan.steps if not (step.node.custom and _is_python(step))]
+    return plan._replace(steps=steps, missing=[])
+
+
 def _needs_python(plan: Plan, target: Target) -> list[Finding]:
-    steps = [
-        step
-        for step in plan.steps
-        if (not step.kernel.native_form(step.node) if step.delegated else step.node.op in GENAI_OPS)
-    ]
     shown: Counter[str] = Counter()
     remedy = f"Pack a C kernel for it with --target {target}, or run the model in Python."
     findings = []
-    for step in steps:
+    for step in filter(_is_python, plan.steps):
         shown[step.node.op] += 1
         if shown[step.node.op] <= 10:
             message = f"{step.node} needs Python, for the {step.source.name}'s kernel"
@@ -94,10 +103,13 @@ def native_plan(package: Package, target: Target, allow_missing: bool) -> Native
         at: kernels.plan(at, reachable(package.models[at], [0])) for at in package.choose(None)
     }
     if allow_missing:
-        plans = {at: plan._replace(missing=[]) for at, plan in plans.items()}
+        plans = {at: _leaving_to_the_app(plan) for at, plan in plans.items()}
     if findings := [each for plan in plans.values() for each in _needs_python(plan, target)]:
-        raise UnresolvedOpError(*findings)
-    kernels.check(list(plans.values()))
+        raise UnresolvedOpError(*findings, _WAYS_OUT)
+    try:
+        kernels.check(list(plans.values()))
+    except UnresolvedOpError as error:
+        raise UnresolvedOpError(*error.findings, _WAYS_OUT) from None
     steps = (plans[at].steps if at in plans else [] for at in range(len(package.models)))
     return NativePlan(
         target, [[(s, s.kernel.native_form(s.node)) for s in own if s.delegated] for own in steps]

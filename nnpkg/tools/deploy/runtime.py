@@ -15,6 +15,8 @@ from ...runtime.loading.cache import cached
 from ...runtime.loading.op_index import OpIndex, library_path, read_index
 from ...runtime.loading.toolchain import Toolchain
 from ...runtime.paths import GUARD_SOURCE, OP_SOURCES, get_include, native_folder
+from ...spec.elf import read_binary
+from ...spec.errors import refusal
 from ..progress import announce
 
 _LIBRARY = "lib/libnnpkg.so"
@@ -73,9 +75,16 @@ class _CrossBuild:
                 if name == _LIBRARY and self._toolchain.is_zig:
                     announce("  linking; for a new target, zig needs a minute for its C++ library")
                 run([*objects, *link(folder), *_LINK, "-o", "out"])
-                return Path(folder, "out").read_bytes()
+                return self._checked(Path(folder, "out").read_bytes(), name)
 
         return cached(f"{self._key} {name}", make)
+
+    def _checked(self, content: bytes, name: str) -> bytes:
+        target = self._toolchain.target
+        if (arches := read_binary(content, name).arches) != {target.arch}:
+            message = f"the compiler made code for {', '.join(sorted(arches))}, not {target.arch}"
+            raise refusal("library-arch", name, message, f"Give --cc with a compiler for {target}.")
+        return content
 
     def _boards_unwinder(self, folder: str) -> list[str]:
         """zig would link LLVM's, which dies on an exception from an app that uses GCC's."""

@@ -46,6 +46,7 @@ def test_no_ctrl_c_is_lost_while_shapes_vary():
     python(code)
 
 
+@pytest.mark.unsanitized  # The sanitizer needs descriptors to check an object's type.
 @pytest.mark.parametrize("spare", [0, 1])
 def test_running_out_of_descriptors_is_not_blamed_on_the_engine(spare):
     chain("NEG").save()
