@@ -158,5 +158,11 @@ def same(got, expected):
         np.testing.assert_array_equal(a, b, strict=True)
 
 
+def close(got, expected, rtol=1e-7, atol=0):
+    """In shape and dtype too, which numpy 1's `assert_allclose` cannot check."""
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(got, expected, rtol, atol)
+
+
 def codes(report, severity="error"):
     return {finding.code for finding in report.findings if finding.severity == severity}

@@ -43,7 +43,7 @@ bool IsText(PyObject *item) {
 
 Ref Box(const Ref &value) {
   Ref box = Ref::Own(PyArray_SimpleNew(0, nullptr, NPY_OBJECT));
-  Py_XDECREF(std::exchange(*ObjectsOf(box), Ref(value).release()));
+  Py_DecRef(std::exchange(*ObjectsOf(box), Ref(value).release()));
   return box;
 }
 
@@ -113,7 +113,7 @@ Ref CopyOf(const nnpkg_tensor &tensor, PyObject *dtype) {
     for (size_t i = 0; i < tensor.count; ++i) {
       const nnpkg_string text = nnpkg_string_at(&tensor, i);
       Ref item = Ref::Own(PyBytes_FromStringAndSize(text.data, text.size));
-      Py_XDECREF(std::exchange(ObjectsOf(array)[i], item.release()));
+      Py_DecRef(std::exchange(ObjectsOf(array)[i], item.release()));
     }
   } else if (const int bits = PackedBits(tensor.dtype)) {
     RequireMemory(tensor, (tensor.count * bits + 7) / 8);

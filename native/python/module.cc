@@ -3,8 +3,8 @@
 #include "extension.h"
 
 static PyObject *Leak(PyObject *, PyObject *value) {
-  Py_INCREF(value);
-  Py_RETURN_NONE;
+  Py_IncRef(value);
+  return Py_IncRef(Py_None), Py_None;
 }
 
 PyMODINIT_FUNC PyInit_extension() {

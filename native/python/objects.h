@@ -17,9 +17,10 @@ struct Raised {};
 class Ref {
  public:
   Ref() = default;
-  Ref(const Ref &other) : object_(other.object_) { Py_XINCREF(object_); }
+  // Not Py_INCREF and Py_DECREF: those of old headers wear down a newer Python's immortal objects.
+  Ref(const Ref &other) : object_(other.object_) { Py_IncRef(object_); }
   Ref(Ref &&other) noexcept : object_(other.release()) {}
-  ~Ref() { Py_XDECREF(object_); }
+  ~Ref() { Py_DecRef(object_); }
   Ref &operator=(Ref other) noexcept {
     std::swap(object_, other.object_);
     return *this;
@@ -31,7 +32,7 @@ class Ref {
     return Ref(static_cast<PyObject *>(result));
   }
   static Ref Share(void *object) {
-    Py_XINCREF(static_cast<PyObject *>(object));
+    Py_IncRef(static_cast<PyObject *>(object));
     return Ref(static_cast<PyObject *>(object));
   }
 
@@ -64,8 +65,8 @@ inline Ref TakeException() {
   PyErr_Fetch(&type, &error, &traceback);
   PyErr_NormalizeException(&type, &error, &traceback);
   if (traceback) PyException_SetTraceback(error, traceback);
-  Py_XDECREF(type);
-  Py_XDECREF(traceback);
+  Py_DecRef(type);
+  Py_DecRef(traceback);
   return Ref::Own(error);
 }
 
@@ -179,7 +180,7 @@ struct Type {
     PyObject_GC_UnTrack(self);
     Of(self).~T();
     PyObject_GC_Del(self);
-    Py_DECREF(object);
+    Py_DecRef(object);
   }
 
   static int Traverse(PyObject *self, visitproc visit, void *argument) {

@@ -157,7 +157,7 @@ bool Runner::Resize(const End &input) {
   PyObject *done =
       PyObject_CallFunction(resize_.get(), "iOOi", input.index, dims.get(), Py_False, subgraph_);
   if (!done) return false;
-  Py_DECREF(done);
+  Py_DecRef(done);
   if (!is_scalar || !nnpkg_make_scalar(delegate().core, subgraph_, input.index)) return true;
   PyErr_NoMemory();
   return false;
@@ -180,7 +180,7 @@ void Runner::Allocate(bool guessed) {
   if (state.allocated) return;
   PyObject *done = PyObject_Call(allocate_.get(), arguments_.get(), nullptr);
   if (!done) Fail("allocate", guessed);
-  Py_DECREF(done);
+  Py_DecRef(done);
   state.allocated = true;
 }
 
@@ -273,7 +273,7 @@ Ref Runner::Run(PyObject *inputs, PyObject *out) {
   if (state.ran_static) PlaceOutputs(into_out);
   PyObject *done = PyObject_Call(invoke_.get(), arguments_.get(), nullptr);
   if (!done) Fail("run");
-  Py_DECREF(done);
+  Py_DecRef(done);
   if (in_place_ && !std::exchange(state.ran, true))
     state.ran_static = nnpkg_is_static(delegate().core, subgraph_);
   return Collect(into_out);

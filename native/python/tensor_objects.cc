@@ -14,7 +14,7 @@ nnpkg_object *Inside(PyObject *capsule) {
 void Drop(void *value) {
   if (!Py_IsInitialized()) return;
   const PyGILState_STATE state = PyGILState_Ensure();
-  Py_DECREF(static_cast<PyObject *>(value));
+  Py_DecRef(static_cast<PyObject *>(value));
   PyGILState_Release(state);
 }
 

@@ -24,6 +24,7 @@ from helpers import (
     TEN,
     X,
     cli,
+    close,
     data,
     need_tool,
     same,
@@ -48,7 +49,7 @@ def check_converted(board, name, **options):
         )
     folder = board.deploy(data(f"converted/{name}.tflite"), **options)
     for got, wanted in zip(board.run(folder, inputs), expected, strict=True):
-        np.testing.assert_allclose(got, wanted, rtol=2e-5, atol=2e-5, strict=True)
+        close(got, wanted, rtol=2e-5, atol=2e-5)
     return folder
 
 

@@ -5,7 +5,6 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import nnpkg
@@ -20,6 +19,7 @@ from helpers import (
     TEN,
     X,
     cli,
+    close,
     data,
     handmade,
     same,
@@ -151,7 +151,7 @@ def test_what_needs_a_plan_is_refused_and_runs_once_deployed(native, model, why,
     with pytest.raises(Refused, match=f"{why}.*`nnpkg deploy`"):
         run_in_c(package, [X], trust=True)
     deployed = nnpkg.deploy(package, "d", trust=True) / "package"
-    np.testing.assert_allclose(run_in_c(deployed, [X], trust=True)[0], expected, 1e-6, strict=True)
+    close(run_in_c(deployed, [X], trust=True)[0], expected, 1e-6)
 
 
 @pytest.mark.parametrize(

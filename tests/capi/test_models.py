@@ -13,7 +13,7 @@ import nnpkg
 
 from builder import Model, chain
 from c_api import TOO_SMALL, Info, Refused, Session, encoded, run_in_c
-from helpers import X, data, handmade, run, same, stock, write
+from helpers import X, close, data, handmade, run, same, stock, write
 
 pytestmark = pytest.mark.python_independent
 
@@ -32,15 +32,15 @@ def recorded(name):
     return [[x.astype(object) if x.dtype.kind == "S" else x for x in side] for side in sides]
 
 
-def close(got, expected):
+def all_close(got, expected):
     for ours, wanted in zip(got, expected, strict=True):
-        np.testing.assert_allclose(ours, wanted, rtol=2e-5, atol=2e-5, strict=True)
+        close(ours, wanted, rtol=2e-5, atol=2e-5)
 
 
 @pytest.mark.parametrize("name", ["composite", "scalar_string", "while_swaps"])
 def test_a_converted_model_as_it_is(name):
     inputs, expected = recorded(name)
-    close(run_in_c(data(f"converted/{name}.tflite"), inputs), expected)
+    all_close(run_in_c(data(f"converted/{name}.tflite"), inputs), expected)
 
 
 @pytest.mark.parametrize("name", NEED_A_PLAN.split())
@@ -49,7 +49,7 @@ def test_a_converted_model_with_its_plan(name):
     session = Session(nnpkg.deploy(data(f"converted/{name}.tflite"), "d") / "package")
     session.call("prepare")
     for _ in range(2):
-        close(session.run(inputs), expected)
+        all_close(session.run(inputs), expected)
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ class Tally:
 
     def __call__(self, x):
         self.calls += 1
-        return x + self.calls
+        return x + x.dtype.type(self.calls)
 
 
 class ShapedTally(Tally):

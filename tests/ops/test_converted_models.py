@@ -5,7 +5,7 @@ import pytest
 
 import nnpkg
 
-from helpers import codes, data
+from helpers import close, codes, data
 
 NAMES = """
     argmaxpool bicubic bilstm_mask combined_nms composite conv3d_pool convlstm crop_resize ctc
@@ -30,7 +30,7 @@ def test_model_gives_the_recorded_outputs(name, threads):
     with nnpkg.Session(data(f"converted/{name}.tflite"), threads=threads) as session:
         for _ in range(2):
             for got, wanted in zip(session.run(inputs), expected, strict=True):
-                np.testing.assert_allclose(got, wanted, rtol=2e-5, atol=2e-5, strict=True)
+                close(got, wanted, rtol=2e-5, atol=2e-5)
 
 
 def test_a_builtin_that_the_library_fills_in_is_not_taken_for_a_common_name():

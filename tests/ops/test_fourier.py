@@ -7,6 +7,7 @@ from ai_edge_litert.interpreter import Interpreter
 import nnpkg
 
 from builder import Model
+from helpers import close
 
 rng = np.random.default_rng(0)
 SIZES = [((3, 1, 80), (1, 80)), ((5, 6), (8, 16)), ((2, 9, 40), (6, 14)), ((2, 4, 3), (3, 22))]
@@ -39,7 +40,7 @@ def test_rfft2d_agrees_with_the_kernel_that_it_replaces(lengths):
     engine.allocate_tensors()
     engine.set_tensor(0, x)
     engine.invoke()
-    np.testing.assert_allclose(run(x, lengths), engine.get_tensor(2), atol=3e-5, strict=True)
+    close(run(x, lengths), engine.get_tensor(2), atol=3e-5)
 
 
 @pytest.mark.parametrize(

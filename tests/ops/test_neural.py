@@ -12,7 +12,7 @@ from nnpkg import Quantization, TensorSpec
 from nnpkg.testing import opcheck
 
 from builder import Model
-from helpers import data, run
+from helpers import close, data, run
 
 i32 = np.int32
 SAME, VALID = 1, 2
@@ -76,7 +76,7 @@ def test_groups_dilations_and_channels_first(op, filter_shape, channels_first, d
         x, y, options = first(x), first(y), {key: first(each) for key, each in options.items()}
         options["data_format"] = "NCHW" if spatial == 2 else "NCDHW"
     options["padding"] = "VALID"
-    np.testing.assert_allclose(flex(op, x, w, **options), y, atol=1e-4, strict=True)
+    close(flex(op, x, w, **options), y, atol=1e-4)
 
     # A convolution is linear in each operand, so each gradient gives back the same product.
     dy, version = floats(*y.shape, dtype=dtype), "V2" * (spatial == 3)
@@ -198,7 +198,7 @@ def test_tflites_3d_pooling(op, dtype):
         wanted[:, d, h, w] = cells.max(1) if op == "MaxPool3D" else mean
     spec = (lambda x: x) if dtype == "float32" else quantized
     (got,) = opcheck(None, op, [spec(x)], [spec(wanted)], options=SOLID)
-    np.testing.assert_allclose(got, wanted, 1e-6, strict=True)
+    close(got, wanted, 1e-6)
 
 
 def test_tflites_3d_pooling_does_not_rescale():

@@ -9,7 +9,7 @@ import nnpkg
 from nnpkg.testing import opcheck
 
 from builder import Model
-from helpers import run, stock
+from helpers import close, run, stock
 
 SAME, VALID = 1, 2
 SEEDS, PADDINGS = st.integers(0, 1 << 30).map(np.random.default_rng), st.sampled_from([SAME, VALID])
@@ -87,7 +87,7 @@ def test_every_size_that_stock_litert_takes(size, resized, strides, overlap, cho
     for now in [size] if mediapipe and padding == SAME else [size, resized]:
         (expected,) = stock(model_for(now), [image(now)])
         (got,) = run(model_for(size), [image(now)])
-        np.testing.assert_allclose(got, expected, atol=1e-4, strict=True)
+        close(got, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -97,14 +97,14 @@ def test_each_axis_keeps_its_declared_rule(size, expected):
     path, w, b = declaring((5, 5), (10, 9), (2, 2), (2, 2), SAME)
     whole = transposed(image(size), w, b, VALID, (2, 2))
     (got,) = run(path, [image(size)])
-    np.testing.assert_allclose(got, whole[:, : expected[0], : expected[1]], atol=1e-5, strict=True)
+    close(got, whole[:, : expected[0], : expected[1]], atol=1e-5)
 
 
 def test_a_filter_smaller_than_its_stride_leaves_only_bias():
     path, w, b = declaring((3, 3), (6, 6), (1, 1), (2, 2), SAME)
     expected = np.zeros((1, 6, 6, 3), "f4") + b
     expected[:, ::2, ::2] += image((3, 3)) @ w[:, 0, 0].T
-    np.testing.assert_allclose(run(path, [image((3, 3))])[0], expected, atol=1e-5, strict=True)
+    close(run(path, [image((3, 3))])[0], expected, atol=1e-5)
 
 
 def pooled(x, padding, strides, window, activation):

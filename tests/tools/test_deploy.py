@@ -13,7 +13,7 @@ import nnpkg
 
 from builder import Model, chain, counting_loop
 from c_api import Refused, run_in_c
-from helpers import FILLED, HOST, TEN, X, cli, data, need_tool, run, same, sh, write
+from helpers import FILLED, HOST, TEN, X, cli, close, data, need_tool, run, same, sh, write
 
 pytestmark = pytest.mark.python_independent
 
@@ -64,9 +64,7 @@ def test_an_lstm_gets_only_its_own_ops():
     cli("deploy", data("converted/lstm_dyn.tflite"), "-o", "d")
     assert [str(path) for path in Path("d/ops").rglob("*.so")] == ["d/ops/lists/lists.so"]
     case = np.load(data("converted/lstm_dyn.npz"))
-    np.testing.assert_allclose(
-        run_deployed([case["in0"]])[0], case["out0"], 2e-5, 2e-5, strict=True
-    )
+    close(run_deployed([case["in0"]])[0], case["out0"], 2e-5, 2e-5)
 
 
 def test_trust_is_asked_for_and_pins_the_code(package):

@@ -150,10 +150,10 @@ def test_a_signature_whose_subgraph_is_also_a_branch():
 
 def test_a_branch_with_a_scalar_input_run_as_a_signature():
     model, x = two_branches(op("Twice"), op("ABS"), shape=()), np.array(-3, np.float32)
-    with nnpkg.Session(model.save(), ops=registry(Twice=lambda x: x * 2)) as session:
+    with nnpkg.Session(model.save(), ops=registry(Twice=lambda x: x + x)) as session:
         for _ in range(2):
-            same(session.run([YES, x]), [x * 2])
-            same(session.run({"x": x + 1}, "branch1"), [x * 2 + 2])
+            same(session.run([YES, x]), [np.float32(-6)])
+            same(session.run({"x": np.float32(-2)}, "branch1"), [np.float32(-4)])
             same(session.run({"x": x}, "branch2"), [-x])
 
 

@@ -91,7 +91,7 @@ def test_through_a_loop(ops, kind, body):
             expected = (ONE, -ONE)
             for _ in range(n):
                 expected = step(*expected)
-            same(session.run([np.int32(n), ONE]), expected)
+            same(session.run([np.int32(n), ONE]), np.float32(expected))
 
 
 def test_through_a_loop_in_a_stock_interpreter(ops):

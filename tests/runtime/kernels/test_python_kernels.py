@@ -196,7 +196,7 @@ def test_while_body(kind, native):
 
 def test_a_loop_whose_value_grows():
     ops = nnpkg.Registry()
-    ops.op("Grow", dynamic=True)(lambda x: np.append(x, x[-1] + 1))
+    ops.op("Grow", dynamic=True)(lambda x: np.append(x, x[-1:] + 1))
     same(run(counting_loop("Grow"), [9, TEN[:1]], ops), [TEN])
 
 
