@@ -76,9 +76,8 @@ sanitized-build: $(VENV)/test.stamp
 	$(BIN)/cmake --install build/sanitize --prefix build/sanitize/install
 
 # Leak checks are off because Python frees little at exit; the soak test watches for leaks.
-# Removing the signal stack gives a false report in a daemon thread that Python ends at exit.
 SANITIZED_PYTEST = \
-  _NNPKG_NATIVE=$(CURDIR)/build/sanitize/install/nnpkg/_native ASAN_OPTIONS=detect_leaks=0:use_sigaltstack=0 \
+  _NNPKG_NATIVE=$(CURDIR)/build/sanitize/install/nnpkg/_native ASAN_OPTIONS=detect_leaks=0 \
   LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
   $(BIN)/python -m pytest --capture=sys -m "not unsanitized" $(ARGS)
 

@@ -102,6 +102,16 @@ def _read_dynamic(binary: Binary, section: Any) -> None:
             binary.runpath += tag.runpath.split(":")
 
 
+def _arch(elf: Any) -> str:
+    machine = (elf["e_machine"], elf.elfclass)
+    return _ARCHES.get(machine, "{} ({}-bit)".format(*machine))
+
+
+def arch_of(data: bytes) -> str:
+    """For what a linker has just written, be it a library or a program."""
+    return _arch(ELFFile(io.BytesIO(data))) if data.startswith(b"\x7fELF") else "another system"
+
+
 def _read_object(binary: Binary, member: str, data: bytes, place: str) -> None:
     elf: Any = ELFFile(io.BytesIO(data))
     if elf["e_type"] != ("ET_DYN" if binary.shared else "ET_REL") or not elf.little_endian:
@@ -110,9 +120,7 @@ def _read_object(binary: Binary, member: str, data: bytes, place: str) -> None:
         raise refusal("library-format", place, message, _REBUILD)
     if elf.num_sections() > 30_000 or not elf.num_sections():
         raise ValueError("its section table is missing or too long")
-    machine = (elf["e_machine"], elf.elfclass)
-    arch = _ARCHES.get(machine, "{} ({}-bit)".format(*machine))
-    binary.arches.add(arch)
+    binary.arches.add(arch := _arch(elf))
     binary.soft_float |= arch == "riscv64" and elf["e_flags"] & 6 != 4
     sections, scanned = list(elf.iter_sections()), 0
     outside, nearby = dict[int, str](), set[int]()

@@ -15,7 +15,7 @@ from ...runtime.loading.cache import cached
 from ...runtime.loading.op_index import OpIndex, library_path, read_index
 from ...runtime.loading.toolchain import Toolchain
 from ...runtime.paths import GUARD_SOURCE, OP_SOURCES, get_include, native_folder
-from ...spec.elf import read_binary
+from ...spec.elf import arch_of
 from ...spec.errors import refusal
 from ..progress import announce
 
@@ -81,8 +81,8 @@ class _CrossBuild:
 
     def _checked(self, content: bytes, name: str) -> bytes:
         target = self._toolchain.target
-        if (arches := read_binary(content, name).arches) != {target.arch}:
-            message = f"the compiler made code for {', '.join(sorted(arches))}, not {target.arch}"
+        if (arch := arch_of(content)) != target.arch:
+            message = f"the compiler made code for {arch}, not {target.arch}"
             raise refusal("library-arch", name, message, f"Give --cc with a compiler for {target}.")
         return content
 

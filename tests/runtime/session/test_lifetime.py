@@ -100,6 +100,7 @@ def test_fork_while_another_thread_runs(threads):
     assert done.stdout.split() == ["7"] * 6
 
 
+@pytest.mark.unsanitized  # Python's pthread_exit leaves the sanitizer's marks on the stack.
 def test_exit_with_open_sessions_and_a_daemon_thread(native):
     chain("AddOne", "Op", "NEG").save()
     code = """
