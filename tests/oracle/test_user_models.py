@@ -12,8 +12,9 @@ import nnpkg
 from helpers import sh
 from oracle.client import tensorflow_environment, tensorflow_python
 
-SCRIPT = Path(__file__).with_name("user_models.py")
-NAMES = re.findall(r"^@model\ndef (\w+)", SCRIPT.read_text(), re.MULTILINE)
+SCRIPT = Path(__file__).with_name("conversion.py")
+MODELS = SCRIPT.with_name("user_models.py")
+NAMES = re.findall(r"^@model\ndef (\w+)", MODELS.read_text(), re.MULTILINE)
 
 
 @pytest.fixture(scope="module")

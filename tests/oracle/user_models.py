@@ -1,13 +1,5 @@
-"""Models as users write them. Run with TensorFlow, it converts each into a folder.
+"""Models as users write them, for `conversion.py`. Each is a function that returns a `Source`."""
 
-Beside `NAME.tflite` it writes `NAME.pickle`: a list of inputs by name, each with the outputs that
-the source model gives. Each model is a function that returns a `Source`.
-"""
-
-import pickle
-import sys
-import tempfile
-from pathlib import Path
 from typing import NamedTuple
 
 import keras
@@ -480,52 +472,3 @@ def gradients_of_a_cnn():
 @model
 def gradients_of_an_lstm():
     return gradients(stack([floats(2, 5, 4), floats(3, 5, 4)], layers.LSTM(3)))
-
-
-def spec(name, examples):
-    if len(set(map(np.ndim, examples))) > 1:
-        return tf.TensorSpec(None, tf.as_dtype(examples[0].dtype), name)
-    sizes = [
-        column[0] if len(set(column)) == 1 else None for column in zip(*map(np.shape, examples))
-    ]
-    return tf.TensorSpec(sizes, tf.as_dtype(examples[0].dtype), name)
-
-
-def convert(source, folder):
-    names = [f"x{at}" for at in range(len(source.examples[0]))]
-    specs = list(map(spec, names, zip(*source.examples)))
-
-    def flat(*inputs):
-        return {f"y{at}": y for at, y in enumerate(tf.nest.flatten(source.function(*inputs)))}
-
-    archive = keras.export.ExportArchive()
-    for owner in filter(None, tf.nest.flatten(source.owner)):
-        archive.track(owner)
-    function = archive.add_endpoint("serve", flat, specs)
-    archive.write_out(folder, verbose=False)
-    converter = tf.lite.TFLiteConverter.from_saved_model(folder, ["serving_default"])
-    converter.allow_custom_ops = True  # For the ops that are not on the converter's list.
-    if not source.plain_names:
-        converter.target_spec.supported_ops |= {tf.lite.OpsSet.SELECT_TF_OPS}
-    converter._experimental_lower_tensor_list_ops = False
-    converter.legalize_custom_tensor_list_ops = source.plain_names
-    runs = [
-        (dict(zip(names, inputs)), {key: y.numpy() for key, y in function(*inputs).items()})
-        for inputs in source.examples
-    ]
-    return converter.convert(), runs
-
-
-def main(folder, *names):
-    global rng
-    for name in names or MODELS:
-        rng = np.random.default_rng(0)
-        keras.utils.set_random_seed(0)
-        with tempfile.TemporaryDirectory() as saved:
-            content, runs = convert(MODELS[name](), saved)
-        Path(folder, f"{name}.pickle").write_bytes(pickle.dumps(runs))
-        Path(folder, f"{name}.tflite").write_bytes(content)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
