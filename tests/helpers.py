@@ -34,6 +34,15 @@ def data(name):
     return path
 
 
+def recorded(name):
+    """The inputs and the outputs that came with a converted model."""
+    with np.load(data(f"converted/{name}.npz")) as arrays:
+        return [
+            [arrays[f"{side}{at}"] for at in range(len(arrays)) if f"{side}{at}" in arrays]
+            for side in ("in", "out")
+        ]
+
+
 def need_tool(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
 

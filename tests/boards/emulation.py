@@ -80,10 +80,14 @@ def _runner(emulator, processor, libraries, root):
     return need_tool(emulator), "-cpu", processor, "-L", str(root)
 
 
+def write_cpuinfo(root):
+    write(root / "proc/cpuinfo", "".join(map(CORTEX_A53.format, range(os.cpu_count()))))
+
+
 def aarch64(root):
     triple = "aarch64-linux-gnu"
     loader = sh(need_tool(f"{triple}-g++"), "-print-file-name=ld-linux-aarch64.so.1").stdout.strip()
-    write(root / "proc/cpuinfo", "".join(map(CORTEX_A53.format, range(os.cpu_count()))))
+    write_cpuinfo(root)
     runner = _runner("qemu-aarch64", "cortex-a53", Path(loader).resolve().parent, root)
     return Board("aarch64-linux", triple, runner)
 

@@ -27,6 +27,7 @@ from helpers import (
     close,
     data,
     need_tool,
+    recorded,
     same,
     sh,
     write,
@@ -43,10 +44,7 @@ def packed(board, model, source, **options):
 
 
 def check_converted(board, name, **options):
-    with np.load(data(f"converted/{name}.npz")) as arrays:
-        inputs, expected = (
-            [arrays[key] for key in sorted(arrays) if key.startswith(s)] for s in ("in", "out")
-        )
+    inputs, expected = recorded(name)
     folder = board.deploy(data(f"converted/{name}.tflite"), **options)
     for got, wanted in zip(board.run(folder, inputs), expected, strict=True):
         close(got, wanted, rtol=2e-5, atol=2e-5)

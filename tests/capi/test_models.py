@@ -13,7 +13,7 @@ import nnpkg
 
 from builder import Model, chain
 from c_api import TOO_SMALL, Info, Refused, Session, encoded, run_in_c
-from helpers import X, close, data, handmade, run, same, stock, write
+from helpers import X, close, data, handmade, recorded, run, same, stock, write
 
 pytestmark = pytest.mark.python_independent
 
@@ -24,11 +24,8 @@ NEED_A_PLAN = """
 """
 
 
-def recorded(name):
-    with np.load(data(f"converted/{name}.npz")) as arrays:
-        sides = [
-            [arrays[key] for key in sorted(arrays) if key.startswith(s)] for s in ("in", "out")
-        ]
+def recorded_with_objects(name):
+    sides = recorded(name)
     return [[x.astype(object) if x.dtype.kind == "S" else x for x in side] for side in sides]
 
 
@@ -39,13 +36,13 @@ def all_close(got, expected):
 
 @pytest.mark.parametrize("name", ["composite", "scalar_string", "while_swaps"])
 def test_a_converted_model_as_it_is(name):
-    inputs, expected = recorded(name)
+    inputs, expected = recorded_with_objects(name)
     all_close(run_in_c(data(f"converted/{name}.tflite"), inputs), expected)
 
 
 @pytest.mark.parametrize("name", NEED_A_PLAN.split())
 def test_a_converted_model_with_its_plan(name):
-    inputs, expected = recorded(name)
+    inputs, expected = recorded_with_objects(name)
     session = Session(nnpkg.deploy(data(f"converted/{name}.tflite"), "d") / "package")
     session.call("prepare")
     for _ in range(2):

@@ -1,11 +1,10 @@
 """Models from TensorFlow's converter, against the outputs of the framework that they came from."""
 
-import numpy as np
 import pytest
 
 import nnpkg
 
-from helpers import close, codes, data
+from helpers import close, codes, data, recorded
 
 NAMES = """
     argmaxpool bicubic bilstm_mask combined_nms composite conv3d_pool convlstm crop_resize ctc
@@ -13,14 +12,6 @@ NAMES = """
     lstm_custom_tl lstm_dyn lstm_fixed_flag map_fn mfcc mha patches scalar_string scatter svd
     textvec while_swaps
 """
-
-
-def recorded(name):
-    with np.load(data(f"converted/{name}.npz")) as arrays:
-        return [
-            [arrays[f"{side}{at}"] for at in range(len(arrays)) if f"{side}{at}" in arrays]
-            for side in ("in", "out")
-        ]
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -8,22 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from boards.emulation import write_cpuinfo
 from helpers import ROOT, need_tool, sh
 
 ARCHES = ("x86_64", "aarch64")
 _ARM_LIBRARIES = Path("/usr/aarch64-linux-gnu/lib")
 _ARM_PYTHON = "3.11"
-# The engine asks which cores it has, and qemu would show it the host's. This is a Cortex-A72.
-_CPUINFO = """\
-processor\t: 0
-Features\t: fp asimd evtstrm crc32 cpuid
-CPU implementer\t: 0x41
-CPU architecture: 8
-CPU variant\t: 0x0
-CPU part\t: 0xd08
-CPU revision\t: 3
-
-"""
 _PIP = (sys.executable, "-m", "pip")
 
 
@@ -69,8 +59,7 @@ def for_aarch64(folder):
     if not (_ARM_LIBRARIES / "libstdc++.so.6").exists():
         pytest.skip("libstdc++6-arm64-cross is not installed")
     root, prefix = folder / "root", folder / "python"
-    (root / "proc").mkdir(parents=True)
-    (root / "proc/cpuinfo").write_text(_CPUINFO)
+    write_cpuinfo(root)
     (root / "lib").symlink_to(_ARM_LIBRARIES)
     source = ("--override-channels", "--channel=conda-forge", "--platform=linux-aarch64")
     create = (need_tool("micromamba"), "create", "--yes", "--quiet", "--no-pyc", *source)
@@ -80,7 +69,7 @@ def for_aarch64(folder):
         *(f"--platform=manylinux{tag}_aarch64" for tag in ("_2_28", "_2_27", "2014")),
         f"--python-version={_ARM_PYTHON}",
     )
-    emulator = (qemu, "-cpu", "cortex-a72", "-L", str(root))
+    emulator = (qemu, "-cpu", "cortex-a53", "-L", str(root))
     # Python starts itself through sys.executable, which must therefore go through qemu.
     script = prefix / "bin/emulated"
     command = shlex.join([*emulator, "-0", str(script), str(prefix / "bin/python")])

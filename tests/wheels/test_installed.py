@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from builder import fill_from
-from helpers import FILL_FROM, ROOT, TEN, data, need_tool
+from helpers import FILL_FROM, ROOT, TEN, data, need_tool, recorded
 from wheels import environments
 
 FACE = "face_landmark_with_attention"
@@ -44,13 +44,12 @@ def test_the_main_job_with_a_kernel_in_python(installed):
 
 def recording(name):
     """A model, its input, and the outputs of its original implementation."""
-    if name == FACE:
-        model, arrays = data(f"models/{name}.tflite"), np.load(data(f"golden/{name}.npz"))
-        x = np.float32(arrays["image"][None] / 255)
-    else:
-        model, arrays = data(f"converted/{name}.tflite"), np.load(data(f"converted/{name}.npz"))
-        x = arrays["in0"]
-    return model, x, [arrays[f"out{at}"] for at in range(len(arrays)) if f"out{at}" in arrays]
+    if name != FACE:
+        (x,), expected = recorded(name)
+        return data(f"converted/{name}.tflite"), x, expected
+    arrays = np.load(data(f"golden/{name}.npz"))
+    x = np.float32(arrays["image"][None] / 255)
+    return data(f"models/{name}.tflite"), x, [arrays[f"out{at}"] for at in range(7)]
 
 
 @pytest.mark.parametrize(("name", "tolerance"), [("lstm_dyn", 2e-5), (FACE, 1e-3)])

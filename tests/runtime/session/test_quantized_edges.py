@@ -21,8 +21,11 @@ def one_op(op, source, target, **options):
     return model.output(model.builtin(op, [x, *shape], [y], **options))
 
 
-@pytest.mark.unsanitized  # Through the sanitizer's dlopen, onert finds no back end.
-@pytest.mark.parametrize(("dtype", "zero", "top"), [("uint8", 100, 77.5), ("int8", 3, 62)])
+@pytest.mark.parametrize(
+    ("dtype", "zero", "top"),
+    # Through the sanitizer's dlopen, onert finds no back end.
+    [pytest.param("uint8", 100, 77.5, marks=pytest.mark.unsanitized), ("int8", 3, 62)],
+)
 def test_values_are_quantized_and_dequantized_on_the_way(dtype, zero, top):
     real, quantized = ("float32", None), (dtype, ([0.5], [zero]))
     models = [
