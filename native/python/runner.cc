@@ -150,10 +150,11 @@ void Runner::Fail(const char *action, bool guessed) {
 // plan its memory anew, so a scalar goes through the shape [1].
 bool Runner::Resize(const End &input) {
   const bool is_scalar = input.shape.empty();
-  const std::vector<int32_t> shape = is_scalar ? std::vector<int32_t>{1} : input.shape;
-  npy_intp rank = shape.size();
+  constexpr int32_t kOne = 1;
+  npy_intp rank = is_scalar ? 1 : input.shape.size();
   const Ref dims = Ref::Own(PyArray_SimpleNew(1, &rank, NPY_INT32));
-  std::copy(shape.begin(), shape.end(), static_cast<int32_t *>(PyArray_DATA(AsArray(dims))));
+  std::copy_n(is_scalar ? &kOne : input.shape.data(), rank,
+              static_cast<int32_t *>(PyArray_DATA(AsArray(dims))));
   PyObject *done =
       PyObject_CallFunction(resize_.get(), "iOOi", input.index, dims.get(), Py_False, subgraph_);
   if (!done) return false;

@@ -8,10 +8,13 @@
 #include <memory>
 #include <stdexcept>
 
+#include "../capi/text.h"
 #include "nnpkg.h"
 #include "npy.h"
 
 namespace {
+
+using nnpkg::capi::Decimal;
 
 constexpr char kUsage[] = R"(Usage: run -i X.npy... -o OUT
 
@@ -37,12 +40,6 @@ struct Arguments {
   exit(2);
 }
 
-// -1 unless the text is one to nine digits.
-int Number(const std::string &text) {
-  const bool is_one = text.size() - 1 < 9 && text.find_first_not_of("0123456789") == text.npos;
-  return is_one ? std::stoi(text) : -1;
-}
-
 Arguments Parse(const std::vector<std::string> &words) {
   Arguments result;
   for (size_t at = 0; at < words.size(); ++at) {
@@ -57,7 +54,7 @@ Arguments Parse(const std::vector<std::string> &words) {
     } else if (!has_value()) {
       Misused(word + " needs a value.");
     } else if (word == "--runs") {
-      if ((result.runs = Number(words[++at])) < 1) Misused("--runs needs a number above 0.");
+      if ((result.runs = Decimal(words[++at])) < 1) Misused("--runs needs a number above 0.");
     } else if (word == "-o" || word == "--output") {
       result.output = words[++at];
     } else {
@@ -95,7 +92,7 @@ struct Described : nnpkg_tensor {
 uint32_t PositionOf(nnfw_session *session, const std::string &name, uint32_t count) {
   for (uint32_t at = 0; at < count; ++at)
     if (name == Described(nnpkg_describe_input, session, at).name) return at;
-  uint32_t index = Number(name);
+  uint32_t index = Decimal(name);
   if (index >= count) Check(nnfw_input_tensorindex(session, name.c_str(), &index));
   return index;
 }

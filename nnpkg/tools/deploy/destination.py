@@ -25,16 +25,17 @@ def checksums(digests: Mapping[str, str]) -> bytes:
 def _not_ours(folder: Path) -> list[str]:
     """The files that were added or changed after it was deployed."""
     lines = set((folder / CHECKSUMS).read_bytes().splitlines(keepends=True))
-    return [
-        name
-        for path in sorted(folder.rglob("*"))
-        if (name := path.relative_to(folder).as_posix()) != CHECKSUMS
-        if path.is_symlink()
-        or not (
-            path.is_dir()
-            or (path.is_file() and _line(name, read_file(str(path)).sha256()) in lines)
-        )
-    ]
+
+    def is_ours(name: str) -> bool:
+        path = folder / name
+        if path.is_symlink():
+            return False
+        if path.is_file():
+            return _line(name, read_file(str(path)).sha256()) in lines
+        return path.is_dir()
+
+    names = (path.relative_to(folder).as_posix() for path in sorted(folder.rglob("*")))
+    return [name for name in names if name != CHECKSUMS and not is_ours(name)]
 
 
 def check_destination(output: str, inputs: list[str], force: bool) -> None:
